@@ -1,0 +1,1 @@
+"""Great Expectations suites, and their verdicts in plain words."""

@@ -1,0 +1,26 @@
+"""What every command shares: its common flags, and the split between results and messages."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+# Column names and values are the user's text, so nothing printed is read as markup.
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+WorkspaceFlag = Annotated[
+    Path | None, typer.Option("--workspace", metavar="DIR", help="The folder to work in. Default: the current one.")
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+ModelFlag = Annotated[
+    str | None, typer.Option("--model", metavar="NAME[/VERSION]", help="The model to use. Default: the champion.")
+]
+
+
+def print_json(result: dict[str, Any]) -> None:
+    """Print strict JSON: NumPy's numbers as plain ones, paths and months as text, NaN as null."""
+    loose = json.dumps(result, default=lambda value: value.item() if hasattr(value, "item") else str(value))
+    print(json.dumps(json.loads(loose, parse_constant=lambda _: None)))

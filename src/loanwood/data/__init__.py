@@ -1,0 +1,1 @@
+"""Reading, typing and labelling loans, and the simulated book."""

@@ -1,0 +1,44 @@
+"""The labelled table that models learn from."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from loanwood.scorer.schema import Schema
+
+
+@dataclass(frozen=True)
+class Loans:
+    """One row per loan, or per loan and observation month for a book. Every field has the same rows, in order."""
+
+    inputs: pd.DataFrame
+    """What a model may see: float columns with NaN for blanks, and `category` columns."""
+    defaulted: np.ndarray
+    schema: Schema
+    """How a tape's cells become `inputs`, and why any column was ignored."""
+    ids: pd.Series | None = None
+    borrowers: pd.Series | None = None
+    months: pd.Series | None = None
+    """A book's observation months, as `period[M]`."""
+    funds: pd.Series | None = None
+    horizon_months: int | None = None
+    protected: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Never inputs; results are reported by their groups."""
+    label: str = ""
+    """How the label was made, in a sentence."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """The number of rows left out, by reason."""
+    notices: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.defaulted)
+
+    def take(self, rows: np.ndarray) -> "Loans":
+        """The loans at these positions."""
+        tables = {
+            name: table.iloc[rows].reset_index(drop=True)
+            for name in ("inputs", "ids", "borrowers", "months", "funds", "protected")
+            if (table := getattr(self, name)) is not None and len(table)
+        }
+        return replace(self, defaulted=self.defaulted[rows], **tables)

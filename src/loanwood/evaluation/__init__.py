@@ -1,0 +1,1 @@
+"""Folds, metrics, calibration, the comparison and the guards against leaks."""

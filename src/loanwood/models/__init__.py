@@ -1,0 +1,1 @@
+"""The estimators, and the table of candidates that the comparison ranks."""

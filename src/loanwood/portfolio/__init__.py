@@ -1,0 +1,1 @@
+"""Choosing a pool, watching the model and projecting the book."""

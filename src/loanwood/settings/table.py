@@ -1,0 +1,19 @@
+"""How a table's cells are read, and what its columns are for."""
+
+from loanwood.settings.section import Section, Texts
+
+
+class Columns(Section):
+    id: str | None = None
+    borrower: str | None = None
+    exclude: Texts = ()
+    protected: Texts = ()
+    trusted: Texts = ()
+    categories: Texts = ()
+    missing: Texts = ()
+
+
+class Target(Section):
+    column: str | None = None
+    default: Texts = ()
+    good: Texts = ()

@@ -1,0 +1,39 @@
+"""The one folder that loanwood writes to, and every path inside it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def at(cls, folder: str | Path | None = None) -> "Workspace":
+        return cls(Path(folder or ".").resolve())
+
+    @property
+    def settings_file(self) -> Path:
+        return self.root / "loanwood.toml"
+
+    @property
+    def mlruns(self) -> Path:
+        return self.root / "mlruns"
+
+    @property
+    def example(self) -> Path:
+        return self.root / "example"
+
+    @property
+    def state(self) -> Path:
+        """Prefect's database, locks and scratch files. Nothing here is needed once no command is running."""
+        return self.root / ".loanwood"
+
+    def extracts(self, name: str) -> Path:
+        return self.root / "extracts" / name
+
+    def checks(self, name: str) -> Path:
+        return self.root / "checks" / name
+
+    def reports(self, name: str) -> Path:
+        return self.root / "reports" / name

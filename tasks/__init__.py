@@ -1,0 +1,1 @@
+"""All talk with databases, MLflow and the workspace. Only the modules that define tasks import Prefect."""
