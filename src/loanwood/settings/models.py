@@ -2,17 +2,45 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, field_validator
 
+from loanwood.errors import suggest
 from loanwood.settings.section import Section, Texts
+
+USUAL_MODELS = ("rf", "cs_rf", "c5", "xgboost", "cart", "svm", "logistic")
+MODELS = (*USUAL_MODELS, "knn", "mlp")
 
 
 class Costs(Section):
     missed_default: float = Field(5, gt=0)
     refused_good: float = Field(1, gt=0)
 
+    @property
+    def cut(self) -> float:
+        """The probability of default above which refusing a loan costs less than accepting it."""
+        return self.refused_good / (self.refused_good + self.missed_default)
+
 
 class Models(Section):
-    compare: Texts = ("rf", "cs_rf", "c5", "xgboost", "cart", "svm", "logistic")
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    compare: Texts = USUAL_MODELS
     rank_by: Literal["cost", "auc", "log_loss"] = "cost"
+    # Every pydantic model inherits a `register` method, so the field has a name of its own.
+    winner_from: Literal["forest", "any"] = Field("forest", alias="register")
+    cut: Literal["cost", "keep_accuracy"] = "cost"
     segment: str | None = None
+    cs_rf_form: Literal["calibrated", "published"] = "calibrated"
+    logistic_form: Literal["piecewise", "plain"] = "piecewise"
+    monotone: dict[str, Literal["rising", "falling"]] = {}
+
+    @field_validator("compare")
+    @classmethod
+    def _known_models(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        keys = [key.strip().casefold() for listed in given for key in listed.split(",") if key.strip()]
+        for key in keys:
+            if key not in (*MODELS, "all"):
+                raise ValueError(f'"{key}" is not a model. {suggest(key, (*MODELS, "all"))}')
+        if not keys:
+            raise ValueError(f"name at least one of {', '.join(MODELS)}.")
+        return tuple(key for key in MODELS if key in keys or "all" in keys)

@@ -18,9 +18,10 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f'"{key}" is not a setting. {suggest(key, cls.model_fields)}')
+            if key not in known:
+                raise ValueError(f'"{key}" is not a setting. {suggest(key, known)}')
         return given
 
     @classmethod

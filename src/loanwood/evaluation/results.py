@@ -1,0 +1,53 @@
+"""What a comparison found."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loanwood.scorer.predictor import Fitted
+
+POLICIES = ("accept_all", "refuse_all")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    leaderboard: pd.DataFrame
+    """By model, best first, then POLICIES: each metric's mean over the folds, and its spread as `<metric>_sd`."""
+    per_fold: pd.DataFrame
+    """Columns `model` and `fold`, the metrics and the confusion counts. POLICIES are included."""
+    held_out: pd.DataFrame
+    """Each loan's probability of default from the fold that did not see it; a column per model."""
+    refused: pd.DataFrame
+    """As `held_out`: whether that fold's cut refused the loan."""
+    folds: np.ndarray
+    defaulted: np.ndarray
+    parameters: dict[str, dict[str, Any]]
+    """By model, what tuning chose in the first fold."""
+    notes: dict[str, str]
+    """Only for models that learnt from a sample or by an approximation."""
+    failures: dict[str, str]
+    """Why a model is missing from every table."""
+    winner: str | None
+    why: str
+    notices: tuple[str, ...] = ()
+    out_of_time: pd.DataFrame | None = None
+    """By model: metrics and counts on a book's latest observations, trained on windows that had ended by then."""
+    by_fund: pd.DataFrame | None = None
+    """Columns `model`, `fund`, `loans`, `default_rate`, `mean_probability`, the metrics and the counts."""
+    first_fold: dict[str, Fitted] = field(default_factory=dict)
+    """Each model as fitted without fold 0."""
+    tuning: pd.DataFrame | None = None
+    """The first fold's forest out of bag, at the cost cut: by `setting` (columns_per_split, node_size or trees) and
+    `value`, whether it was `chosen`, and `auc`, `cost`, `error`, `good_error` and `default_error`."""
+
+    @property
+    def twin(self) -> Fitted | None:
+        """The winner as fitted without fold 0, which can meet a later version on loans that neither has seen."""
+        return self.first_fold[self.winner] if self.winner else None
+
+    def __repr__(self) -> str:
+        table = self.leaderboard[["auc", "cost", "recall", "specificity", "accuracy", "f1", "brier"]].round(3)
+        remarks = [f"{key}: {remark}" for key, remark in (self.notes | self.failures).items()]
+        return "\n".join([table.to_string(), self.why, *remarks, *self.notices])
