@@ -1,1 +1,5 @@
 """Great Expectations suites, and their verdicts in plain words."""
+
+from loanwood.environment import keep_quiet
+
+keep_quiet()

@@ -1,1 +1,5 @@
 """Prefect flows: the order of steps, nothing else."""
+
+from loanwood.environment import keep_quiet
+
+keep_quiet()

@@ -1,6 +1,8 @@
 """The failures that a user can mend. Each message says what, where and what to do."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -38,3 +40,22 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
         return f'Did you mean "{names[nearest[0]]}"?'
     shown = ", ".join(list(names.values())[:25])
     return f"Choose from: {shown}{', ...' if len(names) > 25 else '.'}"
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn what the machine refuses (space, memory, permission) into a message, whichever library met it."""
+    try:
+        yield
+    except LoanwoodError:
+        raise
+    except MemoryError:
+        raise InputError("The machine ran out of memory. Close other programs, or use fewer loans.") from None
+    except Exception as error:
+        # SQLite, DuckDB, Arrow and MLflow each wrap a full disk in an exception of their own.
+        full = any(sign in str(error) for sign in ("No space left on device", "disk is full", "not enough space"))
+        if full or getattr(error, "errno", None) == errno.ENOSPC:
+            raise InputError("The disk is full. Free some space, and run the command again.") from None
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            raise InputError(f"{error.filename}: {error.strerror}. Check the path and its permissions.") from None
+        raise

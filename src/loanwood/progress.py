@@ -1,5 +1,6 @@
 """How long work reports its progress. The library counts; whoever runs it decides what to show."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -36,3 +37,23 @@ def stage(title: str, total: int | None = None) -> Iterator[Callable[..., None]]
         if done != total:
             total = done
             advance(0)
+
+
+def as_lines(write: Callable[[str], object], every_seconds: float = 20) -> Watcher:
+    """A watcher for logs: a line when a stage begins, then one now and again with the time left."""
+    began: dict[str, float] = {}
+    written = 0.0
+
+    def watch(title: str, done: int, total: int | None) -> None:
+        nonlocal written
+        now = time.monotonic()
+        if total is not None and done >= total:
+            began.pop(title, None)
+        elif title not in began:
+            began[title] = written = now
+            write(f"{title}...")
+        elif total and done and now - written > every_seconds:
+            written = now
+            write(f"{title}: {done / total:.0%}, about {(now - began[title]) * (total - done) / done:.0f} s left")
+
+    return watch

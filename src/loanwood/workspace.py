@@ -26,7 +26,7 @@ class Workspace:
 
     @property
     def state(self) -> Path:
-        """Prefect's database, locks and scratch files. Nothing here is needed once no command is running."""
+        """Prefect's run history, locks and scratch files. No model, extract or report depends on it."""
         return self.root / ".loanwood"
 
     def extracts(self, name: str) -> Path:

@@ -1,28 +1,56 @@
 """The settings of a run: `loanwood.toml`, with the command's flags laid over it."""
 
+import re
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from loanwood.settings.book import History, Source
 from loanwood.settings.models import Costs, Models
+from loanwood.settings.operations import ColumnRule, Schedule
 from loanwood.settings.portfolio import Monitor, Projection
 from loanwood.settings.section import Section
 from loanwood.settings.table import Columns, Target
 
+FORMAT = 1
+# A name becomes a folder and part of a models:/ address, on any system.
+_UNSAFE_IN_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*@#%]|^[. ]|[. ]$')
+
+
+def usable_name(text: str) -> str:
+    return _UNSAFE_IN_NAME.sub("_", text[:100]) or "loans"
+
 
 class Settings(Section):
+    format: int = FORMAT
     name: str = "loans"
     seed: int = Field(0, ge=0, lt=2**32)
     promotion: Literal["automatic", "manual"] = "automatic"
+    dask_scheduler: str | None = None
     source: Source = Source()
     columns: Columns = Columns()
     target: Target = Target()
     history: History | None = None
     costs: Costs = Costs()
     models: Models = Models()
+    checks: dict[str, ColumnRule] = Field(default_factory=dict)
+    schedule: Schedule = Schedule()
     monitor: Monitor = Monitor()
     projection: Projection = Projection()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_newer_format(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("format", FORMAT) != FORMAT:
+            raise ValueError(f"format {given['format']} is unknown; this release reads {FORMAT}. Upgrade loanwood.")
+        return given
+
+    @field_validator("name")
+    @classmethod
+    def _usable(cls, name: str) -> str:
+        if name != usable_name(name):
+            raise ValueError(f'"{name}" cannot name a folder and a model. Try "{usable_name(name)}".')
+        return name
 
     def changed(self, **changes: Any) -> "Settings":
         """A copy with some keys replaced. A dict replaces only the keys that it names within its table."""

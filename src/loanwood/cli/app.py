@@ -1,0 +1,63 @@
+"""The `loanwood` program: its commands, and how it ends when one fails."""
+
+import gc
+import signal
+import sys
+from importlib import import_module
+from typing import Annotated, NoReturn
+
+import typer
+
+from loanwood import __version__
+from loanwood.cli.output import messages, out, print_json
+from loanwood.cli.progress_bars import shown_progress
+from loanwood.errors import LoanwoodError, explained
+
+# Each is the function of that name in the module of that name.
+COMMANDS = {
+    "Train": ("run", "compare", "check", "report", "promote"),
+    "Use": ("score", "select", "monitor", "project"),
+    "Set up": ("init", "simulate", "serve", "ui"),
+}
+INTERRUPTED = 130
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for panel, names in COMMANDS.items():
+    for name in names:
+        if __import__("importlib.util").util.find_spec(f"loanwood.cli.{name}"):
+            app.command(name, rich_help_panel=panel)(getattr(import_module(f"loanwood.cli.{name}"), name))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        out.print(f"loanwood {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Tells a lender which loans will default. Start with `loanwood run`."""
+
+
+def main() -> None:
+    # Imports make millions of lasting objects, which the default threshold has the collector scan again and again.
+    gc.set_threshold(200_000, 20, 50)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with shown_progress(), explained():
+            app()
+    except LoanwoodError as error:
+        _stop(str(error), error.exit_code)
+    except KeyboardInterrupt:
+        _stop("Interrupted.", INTERRUPTED)
+    finally:
+        gc.freeze()  # spares a last collection at exit
+
+
+def _stop(message: str, exit_code: int) -> NoReturn:
+    messages.print(message, style="red")
+    if "--json" in sys.argv:
+        print_json({"error": message})
+    sys.exit(exit_code)

@@ -1,0 +1,32 @@
+"""The loader that MLflow calls for `mlflow.pyfunc.load_model` and `mlflow models serve`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..errors import LoanwoodError
+from .model import Model
+
+
+class ServedModel:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def predict(self, loans: Any) -> pd.DataFrame:
+        """Takes a frame, records, columns or one loan as a dict: the shapes in which MLflow hands over a request."""
+        if isinstance(loans, dict) and not any(
+            getattr(value, "ndim", isinstance(value, list)) for value in loans.values()
+        ):
+            loans = [{name: value.item() if hasattr(value, "item") else value for name, value in loans.items()}]
+        try:
+            return self.model.predict(pd.DataFrame(loans))
+        except LoanwoodError as error:
+            from mlflow.exceptions import MlflowException
+
+            # MLflow answers any other exception with a stack trace.
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+
+
+def _load_pyfunc(data_path: str) -> ServedModel:
+    return ServedModel(Model.load(Path(data_path)))

@@ -1,0 +1,55 @@
+"""Packs a model in MLflow's format, with its own copy of the scoring code."""
+
+import hashlib
+import shutil
+import tempfile
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from loanwood import errors, scorer
+from loanwood.scorer.model import FORMAT, Model
+from loanwood.tasks.store import DATA_FOLDER
+
+# MLflow's input signatures refuse what real tapes hold (a blank in a whole-number column, a name in another case)
+# and quote the rows when they do. The model's own schema reads the inputs, and the metadata lists them.
+_SIGNATURE = ModelSignature(outputs=Schema([ColSpec("double", "default_probability"), ColSpec("string", "decision")]))
+
+
+def pack(model: Model, folder: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        data = Path(scratch) / DATA_FOLDER.name
+        model.save(data)
+        code = _copy_scorer(Path(scratch))
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=f"{code.name}.scorer.pyfunc",
+            data_path=str(data),
+            code_paths=[str(code)],
+            signature=_SIGNATURE,
+            pip_requirements=_requirements(model),
+            metadata={"format": FORMAT, "inputs": {name: model.schema.kinds[name] for name in model.schema.needed}},
+        )
+
+
+def _copy_scorer(parent: Path) -> Path:
+    """The copy is named by its content, so that models of different releases can be loaded in one process."""
+    root = Path(errors.__file__).parent
+    sources = [Path(errors.__file__), *sorted(Path(scorer.__file__).parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    copy = parent / f"loanwood_scorer_{digest[:12]}"
+    (copy / "scorer").mkdir(parents=True)
+    (copy / "__init__.py").touch()
+    for source in sources:
+        shutil.copyfile(source, copy / source.relative_to(root))
+    return copy
+
+
+def _requirements(model: Model) -> list[str]:
+    needed = ["mlflow", "numba", "numpy", "pandas", "pyarrow", "scipy"]
+    if model.fitted.key == "xgboost":
+        needed += packages_distributions()["xgboost"][:1]
+    return [f"{name}=={version(name)}" for name in needed]
