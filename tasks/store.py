@@ -92,8 +92,7 @@ class WorkspaceStore(Store):
     def client(self) -> "MlflowClient":
         from mlflow import MlflowClient
 
-        if not self.database.exists():
-            self._create()
+        self.ensure_exists()
         return MlflowClient(self.uri, self.uri)
 
     def names(self) -> list[str]:
@@ -111,8 +110,10 @@ class WorkspaceStore(Store):
         [(address,)] = self._rows("SELECT source FROM model_versions WHERE name = ? AND version = ?", name, version)
         yield self.workspace.mlruns / unquote(address.removeprefix(f"{self.workspace.mlruns.as_uri()}/"))
 
-    def _create(self) -> None:
+    def ensure_exists(self) -> None:
         """Build the database aside: MLflow cannot reopen one whose migrations were interrupted."""
+        if self.database.exists():
+            return
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         with written_whole(self.database) as draft:

@@ -23,4 +23,4 @@ ModelFlag = Annotated[
 def print_json(result: dict[str, Any]) -> None:
     """Print strict JSON: NumPy's numbers as plain ones, paths and months as text, NaN as null."""
     loose = json.dumps(result, default=lambda value: value.item() if hasattr(value, "item") else str(value))
-    print(json.dumps(json.loads(loose, parse_constant=lambda _: None)))
+    print(json.dumps(json.loads(loose, parse_constant=lambda _: None)), flush=True)

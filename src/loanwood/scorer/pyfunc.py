@@ -13,6 +13,9 @@ class ServedModel:
     def __init__(self, model: Model) -> None:
         self.model = model
 
+    def get_raw_model(self) -> Model:
+        return self.model
+
     def predict(self, loans: Any) -> pd.DataFrame:
         """Takes a frame, records, columns or one loan as a dict: the shapes in which MLflow hands over a request."""
         if isinstance(loans, dict) and not any(

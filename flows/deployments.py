@@ -1,0 +1,34 @@
+"""The deployments that `loanwood serve` offers, and the loop that starts their runs."""
+
+from prefect import serve
+from prefect.deployments.runner import RunnerDeployment
+from prefect.schedules import Cron
+from prefect.types.entrypoint import EntrypointType
+
+from loanwood.errors import InputError
+from loanwood.flows.monthly import monthly
+from loanwood.settings.operations import Schedule
+from loanwood.workspace import Workspace
+
+
+def deployments(workspace: Workspace, schedule: Schedule) -> list[RunnerDeployment]:
+    try:
+        timetable = Cron(schedule.cron, schedule.timezone, parameters={"schedule_zone": schedule.timezone})
+    except ValueError:
+        raise InputError(f'[schedule] cron "{schedule.cron}" is not a cron line. Try "{Schedule().cron}".') from None
+    offered = [(monthly, "monthly", timetable), (monthly, "manual", None)]
+    return [
+        RunnerDeployment.from_flow(
+            flow,
+            name,
+            schedule=when,
+            parameters={"workspace": str(workspace.root)},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for flow, name, when in offered
+    ]
+
+
+def serve_forever(offered: list[RunnerDeployment]) -> None:
+    # Pausing on shutdown would delete the future runs, and a month missed while stopped would never be made up.
+    serve(*offered, pause_on_shutdown=False, print_starting_message=False, limit=1)

@@ -1,0 +1,67 @@
+"""The monthly flow: extract, check, compare, refit, register, promote, report."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from prefect import flow
+from prefect.runtime import deployment, flow_run
+
+from loanwood.data.extract import Extract
+from loanwood.settings import Settings
+from loanwood.tasks import monthly as tasks
+from loanwood.tasks.checking import Checked
+from loanwood.tasks.lock import locked
+from loanwood.tasks.registry import TAPE_SUFFIX
+from loanwood.tasks.store import Store, open_store
+from loanwood.workspace import Workspace
+
+
+@flow(name="loanwood", persist_result=False)
+def monthly(
+    workspace: str = ".",
+    month: str | None = None,
+    schedule_zone: str | None = None,
+    file: str | None = None,
+    flags: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Take the loans to a registered model.
+
+    Args:
+        workspace: The folder that holds loanwood.toml.
+        month: The month to process, as YYYY-MM. Default: the latest in the source.
+        schedule_zone: Set by a schedule, to its time zone. The run then takes the month before its scheduled date.
+        file: A file of loans to use in place of the source in loanwood.toml.
+        flags: Settings to lay over those of loanwood.toml.
+    """
+    folder = Workspace.at(workspace)
+    if schedule_zone and not month:
+        month = month_before(flow_run.scheduled_start_time, schedule_zone)
+    with locked(folder):
+        settings = tasks.read_settings(folder, file, flags, example=deployment.id is None)
+        extract = tasks.extract_loans(settings, folder, month)
+        checked = tasks.check_loans(extract, settings, folder)
+        store = open_store(folder)
+        summary = _train(settings.name, extract, checked, settings, store)
+        if extract.is_book and settings.source.tape:
+            for_tapes = tasks.limit_to_tape(extract, checked, settings)
+            summary["tape_model"] = _train(settings.name + TAPE_SUFFIX, extract, for_tapes, settings, store)
+    return summary
+
+
+def _train(name: str, extract: Extract, checked: Checked, settings: Settings, store: Store) -> dict[str, Any]:
+    earlier = tasks.find_earlier_version(store, name, extract, settings)
+    if earlier and earlier.finished:
+        return tasks.summarise(store, name, earlier.version, repeated=True)
+    comparison = tasks.compare(checked.loans, settings)
+    model = tasks.refit_winner(name, extract, checked.loans, comparison, settings)
+    version = earlier.version if earlier else tasks.register(store, model, comparison, extract, settings)
+    model = replace(model, version=version)
+    tasks.promote(store, model, checked.loans, comparison, settings)
+    return tasks.summarise(store, name, version, repeated=False)
+
+
+def month_before(scheduled: datetime, zone: str) -> str:
+    """The last month that had ended by the scheduled time, on the schedule's own clock."""
+    return f"{scheduled.astimezone(ZoneInfo(zone)).date().replace(day=1) - timedelta(days=1):%Y-%m}"

@@ -1,0 +1,49 @@
+"""`loanwood run`."""
+
+from typing import Any
+
+from loanwood.cli.leaderboard import print_leaderboard, print_loans
+from loanwood.cli.output import JsonFlag, out, print_json
+from loanwood.cli.training_flags import TrainingFlags, with_training_flags
+
+
+@with_training_flags
+def run(flags: TrainingFlags, as_json: JsonFlag = False) -> None:
+    """Extract, check and compare, then register the winning forest."""
+    from loanwood.flows.direct import orchestrated, run_monthly
+
+    workspace = flags.folder
+    with orchestrated(workspace) as server:
+        flags.settings()  # a mistake in these need not wait for Prefect
+        summary = run_monthly(
+            server,
+            workspace=str(workspace.root),
+            month=flags.month,
+            file=flags.file and str(flags.file.resolve()),
+            flags=flags.changes(),
+        )
+    if as_json:
+        print_json(summary)
+        return
+    print_loans(summary)
+    print_leaderboard(summary)
+    _print_registration(summary)
+    if tape_model := summary.get("tape_model"):
+        auc = tape_model["models"][tape_model["winner"]]["auc"]
+        out.print(f"\nFor loans on offer, a second model uses only what the tape carries: AUC {auc:.3f}.")
+        _print_registration(tape_model)
+
+
+def _print_registration(summary: dict[str, Any]) -> None:
+    made = summary["registered"]
+    version = f"{made['name']} version {made['version']} ({made['model']})"
+    if made["repeated"]:
+        out.print(f"These loans and settings already made {version}, so nothing new was registered.", style="bold")
+    else:
+        out.print(f"Registered {version}. {made['reason']}", style="bold")
+    if made["alias"]:
+        out.print("It is the champion.", style="green")
+    else:
+        out.print(f"The champion is version {made['champion']}." if made["champion"] else "There is no champion.")
+    if summary["report"]:
+        out.print(f"Report: {summary['report']}")
