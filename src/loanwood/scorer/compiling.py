@@ -1,0 +1,47 @@
+"""How kernels are compiled, and run on several threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from numba import njit
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, to run without the GIL, and keep the machine code for later processes.
+
+    A kernel cannot allocate: its caller passes every array. That spares it numba's reference counting, which
+    costs two atomic operations for each slice and call, and a good part of the compile time.
+    """
+    options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    try:
+        # Beside a read-only install, numba keeps the cache in the user's cache folder.
+        return njit(cache=True, **options)(function)
+    except RuntimeError:
+        # That is read-only too, as in a locked-down container.
+        return njit(**options)(function)
+
+
+def subkernel(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It is compiled into them, and cached with them."""
+    return njit(error_model="numpy", _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(
+        function
+    )
+
+
+def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> Iterator[Result]:
+    """The results of the jobs, in order. An interrupt drops those that have not started."""
+    if threads <= 1 or len(jobs) <= 1:
+        yield from map(function, jobs)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(function, jobs)
+
+
+def spans(count: int, longest: int, threads: int = 1) -> list[slice]:
+    """Cut `range(count)` into even slices, so many that each thread gets the same number."""
+    pieces = min(count, -(-count // (max(longest, 1) * threads)) * threads)
+    return [slice(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]

@@ -1,0 +1,198 @@
+"""Fitted trees: the one format in which forests, boosted trees and CART are kept, scored and explained."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .bins import BLANK, CODES, FIRST_LEVEL, OTHER, Bins, Table, require, stored
+from .compiling import in_threads, spans
+from .walking import (
+    ABREAST,
+    COLUMN_MASK,
+    LEFT_SHIFT,
+    NUMBER_RULES,
+    RULE_MASK,
+    RULE_SHIFT,
+    SHARED_RULES,
+    Paths,
+    credit_columns,
+    walk,
+)
+
+Positions = Sequence[int] | np.ndarray
+ROWS_PER_WALK = 1 << 15
+LEAVES_PER_WALK = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Arrays over the nodes of all trees. Tree t is `starts[t]:starts[t + 1]`; children come after their parent."""
+
+    starts: np.ndarray
+    nodes: np.ndarray
+    """Packed as `walking` describes; `column` and `left` unpack them."""
+    value: np.ndarray
+    """What a loan that stops at the node scores: in a forest, the share of defaults among its draws."""
+    draws: np.ndarray
+    """The weight of the training loans in the node."""
+    rows: np.ndarray
+    """The number of distinct training loans in the node."""
+    rule_starts: np.ndarray
+    subsets: np.ndarray
+    """The rules of the splits on categories. Tree t has `rule_starts[t]:rule_starts[t + 1]`."""
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def tree(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+    @cached_property
+    def column(self) -> np.ndarray:
+        """The column that each node splits, or -1."""
+        return np.where(self.nodes != 0, self.nodes & COLUMN_MASK, -1)
+
+    @cached_property
+    def left(self) -> np.ndarray:
+        """The position of each node's left child, or -1. The right child follows it."""
+        return np.where(self.nodes != 0, self.starts[self.tree] + (self.nodes >> LEFT_SHIFT), -1)
+
+    @cached_property
+    def parent(self) -> np.ndarray:
+        parent, splits = np.full(len(self.nodes), -1), np.flatnonzero(self.nodes)
+        parent[self.left[splits]] = parent[self.left[splits] + 1] = splits
+        return parent
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.starts, self.nodes, self.rule_starts, np.concatenate([SHARED_RULES, self.subsets]))
+
+    def right_codes(self, node: int) -> np.ndarray:
+        """For each of the 256 codes, whether this split sends it right."""
+        rule = (self.nodes[node] >> RULE_SHIFT) & RULE_MASK
+        bits = self.paths.rules[rule + self.rule_starts[self.tree[node]] * (rule >= NUMBER_RULES)]
+        return np.unpackbits(bits.astype("<i8").view(np.uint8), bitorder="little").astype(bool)
+
+    def score(self, codes: np.ndarray, threads: int = 1) -> np.ndarray:
+        """The mean value of the leaves that each row reaches."""
+        sums, no_leaves = np.zeros(len(codes)), np.empty((0, 0), np.int64)
+        blocks = spans(len(codes), ROWS_PER_WALK, threads if len(codes) > ABREAST else 1)
+        list(in_threads(lambda rows: self._walk(codes[rows], sums[rows], no_leaves), blocks, threads))
+        return sums / len(self)
+
+    def leaves(self, codes: np.ndarray) -> np.ndarray:
+        """Trees by rows: the position of the leaf reached."""
+        leaves = np.empty((len(self), len(codes)), np.int64)
+        self._walk(codes, np.zeros(len(codes)), leaves)
+        return leaves
+
+    def _walk(self, codes: np.ndarray, sums: np.ndarray, leaves: np.ndarray) -> None:
+        scratch = np.empty((3, ABREAST), np.uint32)
+        walk(self.paths, self.value, np.require(codes, np.uint8, "CW"), scratch, sums, leaves)
+
+    def contributions(self, codes: np.ndarray) -> np.ndarray:
+        """Rows by columns: how far the splits on each column moved the row's score (Saabas's method)."""
+        moved = np.zeros(codes.shape)
+        for rows in spans(len(codes), LEAVES_PER_WALK // len(self)):
+            credit_columns(self.leaves(codes[rows]), self.parent, self.nodes, self.value, moved[rows])
+        moved /= len(self)
+        return moved
+
+    def voting(self) -> "Trees":
+        """The same trees, each voting for its leaf's majority. A tie is half a vote."""
+        return replace(self, value=(np.sign(self.value - np.float32(0.5)) + 1) / 2)
+
+    def take(self, positions: Positions) -> "Trees":
+        positions = np.arange(len(self))[np.asarray(positions, np.int64)]
+        starts, nodes = _gather(self.starts, positions)
+        rule_starts, rules = _gather(self.rule_starts, positions)
+        per_node = (array[nodes] for array in (self.nodes, self.value, self.draws, self.rows))
+        return Trees(starts, *per_node, rule_starts, self.subsets[rules])  # type: ignore[call-arg]
+
+    @classmethod
+    def join(cls, parts: Iterable["Trees"]) -> "Trees":
+        """One list of all the trees. It grows in place as the parts arrive, so a large forest is never held twice."""
+        whole: dict[str, np.ndarray] = {}
+        for part in parts:
+            for name, more in part.to_arrays().items():
+                if name not in whole:
+                    whole[name] = more.copy()
+                    continue
+                array, length = whole[name], len(whole[name])
+                if name.endswith("starts"):
+                    more = more[1:] + array[-1]
+                array.resize((length + len(more), *more.shape[1:]), refcheck=False)
+                array[length:] = more
+        return cls(**whole)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], columns: int) -> Self:
+        """Kernels check no bounds, so this refuses whatever could lead a walk outside its tree or round in circles."""
+        nodes, subsets = stored(arrays, "nodes", np.int64, None), stored(arrays, "subsets", np.int64, None, CODES // 64)
+        starts = stored(arrays, "starts", np.int64, None)
+        require(len(starts) > 1 and _covers(starts, len(nodes)) and np.diff(starts).all(), "starts")
+        rule_starts = stored(arrays, "rule_starts", np.int64, len(starts))
+        require(_covers(rule_starts, len(subsets)), "rule_starts")
+        value, draws = (stored(arrays, name, np.float32, len(nodes)) for name in ("value", "draws"))
+        require(((value >= 0) & (value <= 1)).all(), "value")
+        trees = cls(starts, nodes, value, draws, stored(arrays, "rows", np.int32, len(nodes)), rule_starts, subsets)
+
+        splits = np.flatnonzero(nodes)
+        tree, left, rule = trees.tree[splits], trees.left[splits], (nodes[splits] >> RULE_SHIFT) & RULE_MASK
+        require(((left > splits) & (left + 1 < starts[tree + 1])).all(), "nodes")
+        require((rule < NUMBER_RULES + np.diff(rule_starts)[tree]).all(), "nodes")
+        require(((nodes & COLUMN_MASK) < columns).all(), "nodes")
+        require((np.bincount(np.r_[starts[:-1], left, left + 1], minlength=len(nodes)) == 1).all(), "nodes")
+        return trees
+
+
+def _gather(starts: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The starts of these runs once laid end to end, and where each of their items comes from."""
+    lengths = np.diff(starts)[positions]
+    new_starts = np.r_[0, lengths.cumsum()]
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[positions] - new_starts[:-1], lengths)
+
+
+def _covers(starts: np.ndarray, length: int) -> bool:
+    return bool(starts[0] == 0 and starts[-1] == length and (starts[1:] >= starts[:-1]).all())
+
+
+@dataclass(frozen=True, eq=False)
+class TreeEnsemble:
+    """Trees with the bins that they were grown on. A loan's score is the mean of its leaves' values."""
+
+    bins: Bins
+    trees: Trees
+
+    def score(self, inputs: Table, threads: int = 1) -> np.ndarray:
+        return self.trees.score(self.bins.apply(inputs, threads), threads)
+
+    def contributions(self, inputs: Table) -> np.ndarray:
+        """Each row adds up to the loan's score, less the mean value of the roots."""
+        return self.trees.contributions(self.bins.apply(inputs))
+
+    def split_text(self, node: int) -> str:
+        """Which loans a split sends left, such as "amount <= 2500 or blank"."""
+        column, left = self.trees.column[node], ~self.trees.right_codes(node)
+        name, blank = self.bins.names[column], ["blank"] if left[BLANK] else []
+        if self.bins.is_category[column]:
+            levels = [level for code, level in enumerate(self.bins.levels[column], FIRST_LEVEL) if left[code]]
+            return f"{name} is " + " or ".join(levels + ["other"] * int(left[OTHER]) + blank)
+        if not left[1]:
+            return f"{name} is blank"
+        return " or ".join([f"{name} <= {self.bins.edges[column, left[1:].sum() - 1]:.10g}", *blank])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return self.bins.to_arrays() | self.trees.to_arrays()
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        bins = Bins.from_arrays(arrays)
+        return cls(bins, Trees.from_arrays(arrays, len(bins.names)))

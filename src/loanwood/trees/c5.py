@@ -1,0 +1,154 @@
+"""Boosted gain-ratio trees in the manner of C5.0, written from Quinlan's C4.5 (1993) and published descriptions."""
+
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+
+from loanwood.errors import InputError
+from loanwood.scorer.trees import TreeEnsemble, Trees
+from loanwood.trees.binning import Binned
+from loanwood.trees.grower import Growth, grow_trees
+from loanwood.trees.pruning import cheapest_splits, pruned
+from loanwood.trees.sampling import every_row, tree_seeds
+from loanwood.trees.splitting import GAIN_RATIO
+
+LARGE_TABLE = 10_000
+LATER_TREE_SIZE = 1.1
+"""The most splits that a later tree may have, as a multiple of the first tree's."""
+
+
+def fit_c5(
+    binned: Binned,
+    defaulted: np.ndarray,
+    *,
+    trials: int = 10,
+    weights: np.ndarray | None = None,
+    min_cases: float = 2,
+    confidence: float = 0.25,
+    costs: tuple[float, float] | None = None,
+    column_weights: np.ndarray | None = None,
+    winnow: bool = False,
+    seed: int = 0,
+) -> TreeEnsemble:
+    """Up to `trials` trees. A weight counts as so many cases.
+
+    A single tree scores its leaves' smoothed default shares. A boosted tree votes for its leaf's class with the
+    leaf's confidence c, scoring (1 + c) / 2 for a default and (1 - c) / 2 otherwise. `costs`, of a missed default
+    and of a refused good loan, tilt a single tree so that a score above a half means that refusing is cheaper.
+    """
+    defaulted, (rows, columns) = np.asarray(defaulted, bool), binned.codes.shape
+    cases = np.ones(rows) if weights is None else np.asarray(weights, np.float64)
+    if costs is not None:
+        if trials > 1:
+            raise InputError("Error costs are for a single tree. Use one trial, or boost and cut the probability.")
+        tilted = cases * np.where(defaulted, *costs)
+        cases = tilted * (cases.sum() / tilted.sum())
+    growth = Growth(
+        criterion=GAIN_RATIO,
+        min_weight=min_cases,
+        clear_gain=np.log2(columns + 1) / cases.sum() if cases.sum() >= LARGE_TABLE else np.inf,
+        column_weights=np.ones(columns) if column_weights is None else np.array(column_weights, np.float64),
+    )
+    if winnow:
+        growth = _winnowed(binned, defaulted, cases, growth, confidence, seed)
+
+    trees: list[Trees] = []
+    current, most_splits = cases, None
+    for tree_seed in tree_seeds(seed, trials)[:, None]:
+        tree = _pruned_tree(binned, defaulted, current, growth, confidence, tree_seed, most_splits)
+        if trials == 1:
+            return TreeEnsemble(binned.bins, tree)
+        wrong = (tree.score(binned.codes) > 0.5) != defaulted
+        missed = current @ wrong / current.sum()
+        if trees and missed > 0.49:
+            break
+        trees.append(tree)
+        if missed * current.sum() < 0.1 or missed > 0.49:
+            break
+        most_splits = most_splits or int(max(LATER_TREE_SIZE * (len(tree.nodes) // 2), 8))
+        current = _reweighted(current, cases, wrong)
+    joined = Trees.join(trees)
+    return TreeEnsemble(binned.bins, _voting(joined) if len(trees) > 1 else joined)
+
+
+def _reweighted(weights: np.ndarray, cases: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+    """Move a quarter of the right rows' lead from them, in proportion, to the wrong cases, in equal parts."""
+    bad = weights @ wrong
+    good = weights.sum() - bad
+    moved = (good - bad) / 4
+    return np.where(wrong, weights + cases * (moved / (cases @ wrong)), weights * (1 - moved / good))
+
+
+def _voting(trees: Trees) -> Trees:
+    """Inner nodes keep their shares, so that a loan's contributions move by degrees on its way to the vote."""
+    share = trees.value
+    return replace(trees, value=np.where(trees.nodes != 0, share, (share + (share > 0.5)) / 2))
+
+
+def _pruned_tree(
+    binned: Binned,
+    defaulted: np.ndarray,
+    weights: np.ndarray,
+    growth: Growth,
+    confidence: float,
+    seeds: np.ndarray,
+    most_splits: int | None = None,
+) -> Trees:
+    tree = grow_trees(binned, defaulted, every_row(len(binned), weights), growth, seeds)
+    cases, share = tree.draws.astype(np.float64), tree.value.astype(np.float64)
+    charges = pessimistic_errors(cases, cases * np.minimum(share, 1 - share), confidence)
+    splits, surcharge = cheapest_splits(tree, charges), 0.05
+    while most_splits is not None and splits.sum() > most_splits:
+        splits, surcharge = cheapest_splits(tree, charges + surcharge), surcharge * 1.5
+    smoothed = (share * cases + share[0]) / (cases + 1)
+    return pruned(replace(tree, value=smoothed.astype(np.float32)), splits)
+
+
+def pessimistic_errors(cases: np.ndarray, errors: np.ndarray, confidence: float) -> np.ndarray:
+    """The upper confidence limit of each leaf's errors.
+
+    It is exact for no errors, Wilson's limit with a continuity correction from one error on, and linear between.
+    """
+    z = NormalDist().inv_cdf(1 - confidence)
+    seen = np.minimum(np.maximum(errors, 1) + 0.5, cases)
+    wilson = cases * (seen + z * z / 2 + z * np.sqrt(seen * (1 - seen / cases) + z * z / 4)) / (cases + z * z)
+    faultless = cases * (1 - confidence ** (1 / cases))
+    return faultless + np.minimum(errors, 1) * (wilson - faultless)
+
+
+def _winnowed(
+    binned: Binned, defaulted: np.ndarray, cases: np.ndarray, growth: Growth, confidence: float, seed: int
+) -> Growth:
+    """Give no weight to the columns that do not help a tree grown on half the loans to classify the other half."""
+    random, half = np.random.default_rng(seed), np.zeros(len(binned), bool)
+    half[np.lexsort([random.random(len(binned)), defaulted])[::2]] = True
+    if not (cases[half].any() and cases[~half].any()):
+        return growth
+    tree = _pruned_tree(binned, defaulted, cases * half, growth, confidence, tree_seeds(seed, 1))
+    codes, outcomes, weights = binned.codes[~half], defaulted[~half], cases[~half]
+
+    def error() -> float:
+        return weights @ (tree.score(codes) - outcomes) ** 2
+
+    intact, helps = error(), np.zeros(codes.shape[1], bool)
+    for column in np.unique(tree.column[tree.column >= 0]):
+        own = codes[:, column].copy()
+        shuffled = []
+        for _ in range(5):
+            codes[:, column] = random.permutation(own)
+            shuffled.append(error())
+        codes[:, column], helps[column] = own, np.mean(shuffled) > intact
+    return replace(growth, column_weights=growth.column_weights * helps) if helps.any() else growth
+
+
+def column_usage(trees: Trees, codes: np.ndarray) -> np.ndarray:
+    """For each column, the share of these loans that meet a split on it in some tree."""
+    used, rows = np.zeros(codes.shape, bool), np.arange(len(codes))
+    for position in range(len(trees)):
+        tree = trees.take([position])
+        passing, at = rows, tree.leaves(codes)[0]
+        while len(at := tree.parent[at]):
+            passing, at = passing[at >= 0], at[at >= 0]
+            used[passing, tree.column[at]] = True
+    return used.mean(axis=0)

@@ -1,0 +1,186 @@
+"""The growing loop that forests, CART and the boosted trees share."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from loanwood.scorer.compiling import in_threads, kernel, spans, subkernel
+from loanwood.scorer.trees import Trees
+from loanwood.scorer.walking import LEFT_SHIFT, MAX_NODES, NUMBER_RULES, RULE_SHIFT, SHARED_RULES, goes_right
+from loanwood.trees.binning import Binned
+from loanwood.trees.sampling import Sampling, draw, random_bits
+from loanwood.trees.splitting import GINI, LOW, Bench, Columns, Search, find_split, load_of, new_bench, row_of
+
+ROWS_PER_CALL = 1 << 18
+"""Small trees are grown many to a call, so that threads seldom wait for the GIL."""
+_PENDING = np.dtype([(name, np.int64) for name in ("node", "first", "rows", "total", "depth", "seed")])
+
+
+@dataclass(frozen=True, eq=False)
+class Growth:
+    """How each tree is grown. `Search` describes the fields that it shares."""
+
+    columns_per_split: int | None = None
+    """None for all of them."""
+    node_size: int = 1
+    """A node with no more distinct rows than this is not split."""
+    max_depth: int | None = None
+    criterion: int = GINI
+    min_rows: int = 1
+    min_weight: float = 0.0
+    clear_gain: float = np.inf
+    column_weights: np.ndarray | None = None
+
+
+class _Job(NamedTuple):
+    defaulted: np.ndarray
+    seeds: np.ndarray
+    node_size: int
+    max_depth: int
+    times: np.ndarray
+    entries: np.ndarray
+    """Two rows. A split copies its loans from one to the other, so a node's are in row `depth % 2`."""
+    pending: np.ndarray
+
+
+class _Grown(NamedTuple):
+    """The arrays of `Trees`, with room to spare. `rules` starts with the shared ones."""
+
+    starts: np.ndarray
+    nodes: np.ndarray
+    value: np.ndarray
+    draws: np.ndarray
+    rows: np.ndarray
+    rule_starts: np.ndarray
+    rules: np.ndarray
+
+
+def grow_trees(
+    binned: Binned, defaulted: np.ndarray, sampling: Sampling, growth: Growth, seeds: np.ndarray, threads: int = 1
+) -> Trees:
+    """One tree for each seed. Nothing else is random, so the number of threads changes nothing."""
+    (rows, width), bins, codes = binned.codes.shape, binned.bins, binned.codes_for_growing
+    if not rows == len(defaulted) == len(sampling.borrower) == len(sampling.weights):
+        raise ValueError(f"The outcomes, weights and groups must each have one value for each of the {rows:,} rows.")
+    column_weights = np.ones(width) if growth.column_weights is None else growth.column_weights
+    columns = Columns(codes.ravel("K"), *codes.strides, bins.code_counts, bins.is_category, column_weights)  # type: ignore[call-arg]
+    search = Search(
+        growth.criterion,
+        int(np.clip(growth.columns_per_split or width, 1, width)),
+        int(growth.min_rows),
+        float(growth.min_weight),
+        sampling.unit,
+        float(growth.clear_gain),
+    )
+    defaulted = np.require(defaulted, bool, "CW")
+    node_size = int(max(growth.node_size, 2 * growth.min_rows - 1))
+    max_depth = rows if growth.max_depth is None else int(growth.max_depth)
+
+    def grow_some(some: slice) -> Trees:
+        grown = _room_for(some.stop - some.start, rows, bins.is_category.any())
+        # Depth-first with the smaller child first, the stack holds no more than log2(rows) nodes.
+        scratch = np.empty(sampling.borrowers, np.int32), np.empty((2, rows), np.int64), np.empty(64, _PENDING)
+        job = _Job(defaulted, seeds[some], node_size, max_depth, *scratch)
+        grow(columns, search, sampling, job, new_bench(width), grown)
+        per_node = (array[: grown.starts[-1]] for array in (grown.nodes, grown.value, grown.draws, grown.rows))
+        subsets = grown.rules[NUMBER_RULES:][: grown.rule_starts[-1]]
+        return Trees(grown.starts, *per_node, grown.rule_starts, subsets)  # type: ignore[call-arg]
+
+    return Trees.join(in_threads(grow_some, spans(len(seeds), ROWS_PER_CALL // rows, threads), threads))
+
+
+def _room_for(trees: int, rows: int, has_categories: bool) -> _Grown:
+    """Enough for a leaf for every row. Pages that are never written cost no memory."""
+    nodes = trees * min(2 * rows, MAX_NODES)
+    rules = np.empty((NUMBER_RULES + nodes // 2 * has_categories, SHARED_RULES.shape[1]), np.int64)
+    rules[:NUMBER_RULES] = SHARED_RULES
+    per_node = (np.empty(nodes, kind) for kind in (np.int64, np.float32, np.float32, np.int32))
+    return _Grown(np.zeros(trees + 1, np.int64), *per_node, np.zeros(trees + 1, np.int64), rules)  # type: ignore[call-arg]
+
+
+@kernel
+def grow(columns: Columns, search: Search, sampling: Sampling, job: _Job, bench: Bench, grown: _Grown) -> None:
+    pending, entries = job.pending, job.entries
+    for tree in range(len(job.seeds)):
+        start, rule_start = grown.starts[tree], grown.rule_starts[tree]
+        draw(sampling, job.seeds[tree], job.times)
+        rows, total = _enter(sampling, job.times, job.defaulted, entries[0])
+        seed = random_bits(job.seeds[tree], np.int64(-1))
+        waiting = _add_node(job, grown, search.unit, np.int64(0), (start, 0, rows, total, 0, seed))
+        nodes, subsets = 1, 0
+        while waiting and nodes + 2 <= MAX_NODES:
+            waiting -= 1
+            top = pending[waiting]
+            node, first, rows, total, depth, seed = top.node, top.first, top.rows, top.total, top.depth, top.seed
+            loans = entries[depth & 1][first : first + rows]
+            best = find_split(columns, search, bench, loans, total, seed)
+            if best < 0:
+                continue
+            split = bench.candidates[best]
+            rule = row_in_rules = 2 * split.cut + split.blanks_right
+            if columns.is_category[split.column]:
+                rule, row_in_rules = NUMBER_RULES + subsets, NUMBER_RULES + subsets + rule_start
+                _write_subset(split.order[: split.levels], split.cut, split.blanks_right, grown.rules[row_in_rules])
+                subsets += 1
+            parted = entries[~depth & 1][first : first + rows]
+            left_rows, gap = _partition(columns, split.column, split.cut, grown.rules, row_in_rules, loans, parted)
+            if rule < NUMBER_RULES and split.cut:
+                rule += gap // 2 * 2  # cut midway through the codes that no loan here has
+            grown.nodes[node] = (nodes << LEFT_SHIFT) | (rule << RULE_SHIFT) | split.column
+
+            for turn in range(2):
+                right = turn ^ (2 * left_rows < rows)
+                own_rows = rows - left_rows if right else left_rows
+                own_total = total - split.left if right else split.left
+                own_seed = random_bits(seed, -1 - right)
+                child = (start + nodes + right, first + right * left_rows, own_rows, own_total, depth + 1, own_seed)
+                waiting = _add_node(job, grown, search.unit, waiting, child)
+            nodes += 2
+        grown.starts[tree + 1], grown.rule_starts[tree + 1] = start + nodes, rule_start + subsets
+
+
+@subkernel
+def _enter(sampling: Sampling, times: np.ndarray, defaulted: np.ndarray, entries: np.ndarray) -> tuple[int, int]:
+    """Write the root's entries, and return their number and their load."""
+    rows, total = 0, 0
+    for row in range(len(defaulted)):
+        weight = np.int64(times[sampling.borrower[row]]) * sampling.weights[row]
+        entry = entries[np.uint64(rows)] = (weight << 32) | (row << 1) | defaulted[row]
+        rows, total = rows + (weight > 0), total + load_of(entry)
+    return rows, total
+
+
+@subkernel
+def _add_node(job: _Job, grown: _Grown, unit: float, waiting: int, new: tuple[int, ...]) -> int:
+    """Record a leaf, and return how many nodes wait to be split now that it may be among them."""
+    top = job.pending[waiting]
+    top.node, top.first, top.rows, top.total, top.depth, top.seed = new
+    node, weight, defaults = np.uint64(top.node), top.total >> 32, top.total & LOW
+    grown.nodes[node], grown.rows[node] = 0, top.rows
+    grown.value[node], grown.draws[node] = defaults / max(weight, 1), weight * unit
+    return waiting + ((defaults > 0) & (defaults < weight) & (top.rows > job.node_size) & (top.depth < job.max_depth))
+
+
+@subkernel
+def _write_subset(order: np.ndarray, cut: int, right_is_larger: int, rule: np.ndarray) -> None:
+    """Levels that are not in the node follow the larger side."""
+    for word in range(len(rule)):
+        rule[word] = -right_is_larger
+    for rank in range(len(order)):
+        rule[order[rank] >> 6] ^= np.int64((rank > cut) ^ right_is_larger) << (order[rank] & 63)
+
+
+@subkernel
+def _partition(
+    columns: Columns, column: int, cut: int, rules: np.ndarray, rule: int, loans: np.ndarray, parted: np.ndarray
+) -> tuple[int, int]:
+    """Fill `parted` from both ends, with no branch. Returns the rows on the left, and the empty codes after the cut."""
+    offset, lefts, gap = column * columns.column_stride, 0, 255
+    for i in range(len(loans)):
+        code = columns.codes[np.uint64(row_of(loans[i]) * columns.row_stride + offset)]
+        right = goes_right(rules, rule, code)
+        parted[np.uint64(lefts + ((len(loans) - 1 - i) & -right))] = loans[i]
+        lefts += 1 - right
+        gap = min(gap, (code - cut - 1) & 255)
+    return lefts, gap

@@ -1,0 +1,61 @@
+"""Cuts trees back, or scores them as if they had been."""
+
+import numpy as np
+
+from loanwood.scorer.compiling import kernel, subkernel
+from loanwood.scorer.trees import Trees
+from loanwood.scorer.walking import COLUMN_MASK, LEFT_SHIFT, NUMBER_RULES, RULE_MASK, RULE_SHIFT
+
+
+def pruned(trees: Trees, splits: np.ndarray) -> Trees:
+    """Keep the splits in this mask, which must include all their ancestors."""
+    at = np.flatnonzero(splits & (trees.nodes != 0))
+    tree, left, words = trees.tree[at], trees.left[at], trees.nodes[at]
+    kept = np.zeros(len(trees.nodes), bool)
+    kept[trees.starts[:-1]] = kept[left] = kept[left + 1] = True
+    position = np.concatenate([[0], kept.cumsum()])
+    starts = position[trees.starts]
+
+    rule = (words >> RULE_SHIFT) & RULE_MASK
+    own = rule >= NUMBER_RULES
+    subsets = trees.subsets[rule[own] - NUMBER_RULES + trees.rule_starts[tree[own]]]
+    rule_starts = np.searchsorted(tree[own], np.arange(len(trees) + 1))
+    rule[own] = NUMBER_RULES + np.arange(len(subsets)) - rule_starts[tree[own]]
+
+    nodes = np.zeros(starts[-1], np.int64)
+    nodes[position[at]] = (position[left] - starts[tree]) << LEFT_SHIFT | rule << RULE_SHIFT | words & COLUMN_MASK
+    return Trees(starts, nodes, trees.value[kept], trees.draws[kept], trees.rows[kept], rule_starts, subsets)
+
+
+def cheapest_splits(trees: Trees, charges: np.ndarray) -> np.ndarray:
+    """The splits of the subtree whose leaves' charges add up to least. A split that saves nothing goes."""
+    splits = np.empty(len(charges), bool)
+    mark_cheapest(trees.left, charges.astype(np.float64), splits)
+    return splits
+
+
+@kernel
+def mark_cheapest(left: np.ndarray, charges: np.ndarray, splits: np.ndarray) -> None:
+    for node in range(len(left) - 1, -1, -1):
+        splits[node] = False
+        if left[node] >= 0:
+            below = charges[left[node]] + charges[left[node] + 1]
+            if below < charges[node] * (1 - 1e-6):
+                splits[node], charges[node] = True, below
+    for node in range(len(left)):
+        if left[node] >= 0 and not splits[node]:
+            splits[left[node]] = splits[left[node] + 1] = False
+
+
+@subkernel
+def stopped_values(nodes: np.ndarray, value: np.ndarray, rows: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
+    """Nodes by node sizes, for one tree: what a loan that passes each node scores once the tree is cut to that size."""
+    for k in range(len(sizes)):
+        out[0, k] = value[0]
+    for node in range(len(nodes)):
+        if nodes[node]:
+            left = np.uint64(nodes[node] >> LEFT_SHIFT)
+            right = left + np.uint64(1)
+            for k in range(len(sizes)):
+                stops, so_far = rows[node] <= sizes[k], out[node, k]
+                out[left, k], out[right, k] = so_far if stops else value[left], so_far if stops else value[right]
