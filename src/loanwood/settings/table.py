@@ -1,5 +1,7 @@
 """How a table's cells are read, and what its columns are for."""
 
+from typing import Literal
+
 from loanwood.settings.section import Section, Texts
 
 
@@ -11,6 +13,9 @@ class Columns(Section):
     trusted: Texts = ()
     categories: Texts = ()
     missing: Texts = ()
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["day_first", "month_first"] | None = None
+    as_of: str | None = None
 
 
 class Target(Section):

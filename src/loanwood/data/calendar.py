@@ -1,0 +1,63 @@
+"""Turning dates into inputs that cannot teach a model the calendar.
+
+A raw date tells a model which vintages went bad, and nothing about next year's loans. So a date is an input only as
+the months between it and the loan's own reference date, and only if it could be known by then.
+"""
+
+from collections.abc import Container
+
+import numpy as np
+
+from loanwood.data.names import suggests
+from loanwood.data.values import Dates
+from loanwood.scorer.column import Column
+from loanwood.scorer.dates import months_between
+
+
+def measure_dates(
+    dates: dict[str, Dates], as_of: str | None, trusted: Container[str | None]
+) -> tuple[str | None, dict[str, Column]]:
+    """The reference column, and each column of dates as the schema holds it."""
+    as_of = as_of or _start(dates)
+    columns = {}
+    for name, read in dates.items():
+        ahead = suggests(name, "maturity")
+        if as_of is None or name == as_of:
+            used, note = False, "not an input, so that no model learns the calendar"
+            if len(dates) > 1:
+                note += (
+                    "; other dates are measured from it" if as_of else "; [columns] as_of names a date to measure from"
+                )
+        else:
+            objection = None if name in trusted else _objection(read.values, dates[as_of].values, as_of, ahead)
+            used = objection is None
+            note = (
+                f"not an input: {objection}" if objection else f'as months {"after" if ahead else "before"} "{as_of}"'
+            )
+        order = f", {read.order.replace('_', ' ')}" if read.order else ""
+        blank_share = float(np.isnat(read.values).mean())
+        columns[name] = Column(name, "date", f"dates{order}; {note}", used, blank_share, read.order, ahead=ahead)
+    return as_of, columns
+
+
+def _start(dates: dict[str, Dates]) -> str | None:
+    """The column that dates the loan's start: of several, such as an account's opening and the loan's, the latest."""
+    named = [name for name, read in dates.items() if suggests(name, "start") and np.isnat(read.values).mean() < 0.05]
+    return max(named, key=lambda name: np.median(_days(dates[name].values)), default=None)
+
+
+def _objection(dates: np.ndarray, reference: np.ndarray, as_of: str, ahead: bool) -> str | None:
+    months = months_between(dates, reference)
+    months = months[~np.isnan(months)]
+    if not len(months) or months.min() == months.max():
+        return f'it says no more than "{as_of}"'
+    if not ahead and np.mean(months < 0) > 0.01:
+        return f'it falls after "{as_of}", so it was not known then'
+    days = _days(dates)
+    if np.mean(days == np.median(days)) > 0.9:
+        return "it is nearly always one date, so it would teach the calendar"
+    return None
+
+
+def _days(dates: np.ndarray) -> np.ndarray:
+    return dates[~np.isnat(dates)].astype(np.int64)

@@ -1,0 +1,67 @@
+"""A column of text as a category: its levels, or the reason why it is none."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from loanwood.scorer.column import OTHER, Column
+from loanwood.scorer.text import BLANKS, Distinct, clean, is_blank, key
+
+MAX_LEVELS = 250
+_RARE = 3
+_BLANK_TO_PANDAS = ("None", "NA")
+
+
+def learn_category(name: str, distinct: Distinct, missing: Sequence[str]) -> Column:
+    """Spellings of one value share a level. Rare values are pooled: they teach nothing, and may be names."""
+    spellings: dict[str, Counter[str]] = {}
+    for value, count in zip(distinct.values.to_pylist(), distinct.counts.tolist(), strict=True):
+        spellings.setdefault(key(value), Counter())[clean(value)] += count
+    blanks = BLANKS | {key(value) for value in missing}
+    kept = {spelt: counts for spelt, counts in spellings.items() if not is_blank(spelt, blanks)}
+    if "NA" in spellings.get("na", ()) and "na" not in map(key, missing) and _are_two_letter_codes(kept):
+        kept["na"] = spellings["na"]
+    rows = len(distinct.codes)
+    blank_share = 1 - sum(counts.total() for counts in kept.values()) / max(rows, 1)
+
+    ranked = sorted(kept, key=lambda spelt: (-kept[spelt].total(), spelt))
+    common = [spelt for spelt in ranked if kept[spelt].total() >= _RARE]
+    chosen = (common if len(ranked) - len(common) >= 5 and rows >= 100 else ranked)[:MAX_LEVELS]
+    levels = [kept[spelt].most_common(1)[0][0] for spelt in sorted(chosen, key=_natural_order)]
+    note = f"{len(levels)} categories"
+    if len(chosen) < len(ranked):
+        note += f"; {len(ranked) - len(chosen):,} rare values pooled as {OTHER}"
+        levels += [] if OTHER in levels else [OTHER]
+    swallowed = [level for level in levels if level in _BLANK_TO_PANDAS]
+    blank_level = swallowed[0] if len(swallowed) == 1 and not blank_share else None
+    return Column(name, "category", note, True, blank_share, levels=tuple(levels), blank_level=blank_level)
+
+
+def as_categories(name: str, cells: pa.Table, missing: Sequence[str]) -> pd.Categorical:
+    column = learn_category(name, Distinct.of(cells[name]), missing)
+    return column.categories(column.codes(cells[name], BLANKS | {key(value) for value in missing}))
+
+
+def is_too_varied(counts: np.ndarray, rows: int) -> bool:
+    """Whether values with these counts are names, references or free text, and not categories."""
+    filled, values = counts.sum(), len(counts)
+    if values > filled / 2:
+        return bool(values > 6 or (rows >= 30 and values > 1))
+    commonest = np.sort(counts)[::-1]
+    evenly_rare = values > 50 and filled < 12 * values and commonest[0] < max(13, filled / 200)
+    return bool(evenly_rare or commonest[:MAX_LEVELS].sum() < filled / 3)
+
+
+def _are_two_letter_codes(spellings: dict[str, Counter[str]]) -> bool:
+    """Among countries or continents, NA is Namibia or North America."""
+    codes = [spelt for spelt in spellings if spelt.isalpha() and 2 <= len(spelt) <= 4]
+    short = [spelt for spelt in codes if len(spelt) == 2]
+    answers = set(spellings) <= {"si", "no", "ja", "ok", "ko", "yes"}
+    return not answers and len(codes) == len(spellings) and 2 * len(short) > len(codes)
+
+
+def _natural_order(spelt: str) -> tuple[int, str]:
+    return (len(spelt) if spelt.isdigit() else 1000, spelt)

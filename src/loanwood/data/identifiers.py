@@ -1,0 +1,52 @@
+"""Telling ids and row numbers from measurements. A model that saw them would learn the file's order by heart."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from loanwood.data.names import suggests
+from loanwood.scorer.text import Distinct, matching
+
+ID = "an id"
+ROW_NUMBER = "a row number"
+BORROWER = "the borrower's id"
+
+
+def number_role(name: str, numbers: np.ndarray) -> str | None:
+    """What these numbers, none blank, identify; None if they measure something."""
+    if (numbers != np.floor(numbers)).any() or numbers.min() < 0:
+        return None
+    rows, values = len(numbers), len(pd.unique(numbers))
+    if role := _named_role(name, values, rows):
+        return role
+    if values < 20:
+        return None
+    steps = np.diff(numbers)
+    dense = numbers.max() - numbers.min() < 2 * values
+    if np.mean(np.abs(steps) == 1) > 0.75 and values > rows / 20 and numbers.min() <= 2:
+        return ROW_NUMBER
+    if values >= 0.75 * rows and dense and values >= 50:
+        return ROW_NUMBER if numbers.min() <= 2 else ID
+    same_length = numbers.min() >= 1e6 and len(str(int(numbers.min()))) == len(str(int(numbers.max())))
+    if values == rows and (dense or (rows >= 100 and (same_length or (steps > 0).all()))):
+        return ID
+    return None
+
+
+def text_role(name: str, distinct: Distinct, filled: np.ndarray) -> str | None:
+    """What this text identifies. Unless its name says so, it must look like a reference: one word with a digit."""
+    values, rows = int(filled.sum()), int(distinct.counts[filled].sum())
+    if role := _named_role(name, values, rows):
+        return role
+    sample: pa.Array = distinct.values.take(np.flatnonzero(filled)[:200])
+    return ID if values >= max(7, 0.75 * rows) and matching(sample, r"^[^\s@]*\d[^\s@]*$").all() else None
+
+
+def _named_role(name: str, values: int, rows: int) -> str | None:
+    if suggests(name, "borrower") and values > min(20, rows / 2):
+        return BORROWER
+    if suggests(name, "row") and values > rows / 10:
+        return ROW_NUMBER
+    if suggests(name, "id") and (values > 250 or values > rows / 10):
+        return ID
+    return ID if suggests(name, "serial") and values >= max(20, 0.75 * rows) else None

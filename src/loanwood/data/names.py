@@ -1,0 +1,48 @@
+"""What a column's name suggests, in English and the main western European languages."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from loanwood.scorer.text import unaccented
+
+_PERSON = "borrower|obligor|customer|cust|client|cliente|member|applicant|debtor|person|titular|deudor|kunde|user"
+_NUMBER = "id|no|nr|num|number|numero|n|ref|reference|referencia|key|code|codigo|cod|identifier"
+_HINTS = {
+    "id": r"^(sk )?id\b|\bid$|\b(identifier|identificador|identifiant|uuid|guid|iban|ssn|dni|nif|cpf)\b"
+    rf"|^(loan|account|contract|application|row|{_PERSON})id$",
+    "serial": rf"\b({_NUMBER}|sequence|seq)\b|^(loan|account|contract|contrato|cuenta|prestamo|operacion|{_PERSON})$",
+    "row": r"^(unnamed \d+|index|idx|row|row (id|no|num|number)|rownames?|rownum|obs|s no|sl no|sr no|fila)$",
+    "borrower": rf"^((original|new) )?(({_NUMBER}) (de |del )?)?({_PERSON})( ?({_NUMBER}|name))?$|^(ssn|dni|nif|cpf)$",
+    "personal": rf"^((full|first|last|middle|given|family|{_PERSON}|guarantor) ?)?name$"
+    r"|\b(surname|nombre|apellidos?|nome|nom|prenom|e ?mail|phone|telephone|telefono|mobile"
+    r"|address|street|direccion|domicilio|adresse|comments?|notes?|remarks?|observaciones)\b",
+    "code": r"\b(zip|zipcode|postcode|postal|cp|plz|cep|msa|naics|nace|cnae|sic)\b|^(codigo|cod)\b|\bcode$",
+    "date": r"\b(date|dt|fecha|fec|datum|dob|timestamp|opened|originated|issued|vintage)\b|^data\b| d$",
+    "year": r"\b(year|yr|ano|anio|annee|jahr|vintage|cohort|fy)\b",
+    "start": r"\b(origination|originated|orig|issue|issued|opened|open|opening|application|applied|approval|approved"
+    r"|disbursal|disbursement|disbursed|funded|granted|booked|start|formalizacion|concesion|apertura|alta|solicitud"
+    r"|octroi|contratacao)\b|^(loan |contract )?(date|month|fecha)$|\bfirst payment\b",
+    "maturity": r"\b(maturity|matures|vencimiento|vencimento|echeance|scadenza|falligkeit)\b",
+    "protected": r"\b(sex|sexo|sexe|gender|genero|genre|geschlecht|sesso|race|raza|ethnic\w*|etnia|religion|religiao"
+    r"|nationality|nacionalidad\w*|nationalite|citizen\w*|foreign|extranjero|national origin|marital|marriage|married"
+    r"|estado civil|etat civil|personal status|family status|disab\w+|discapacidad|pregnan\w+|sexual|birth\w*|dob"
+    r"|nacimiento|naissance|nascimento|edad|idade)\b"
+    rf"|^(({_PERSON}) )?age( (years|in years|group|band|yrs))?$",
+}
+
+
+def suggests(name: str, hint: str) -> bool:
+    return re.search(_HINTS[hint], _words(name)) is not None
+
+
+def propose_protected(names: Iterable[str]) -> list[str]:
+    """The columns whose names point to a trait that lending law commonly protects."""
+    return [name for name in names if suggests(name, "protected")]
+
+
+@lru_cache(maxsize=1 << 13)
+def _words(name: str) -> str:
+    """ "LoanID", "loan_id" and "Loan Id" all give "loan id"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unaccented(name))
+    return " ".join(re.findall(r"[a-z]+|\d+", spaced.lower()))

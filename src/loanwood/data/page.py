@@ -1,0 +1,73 @@
+"""A stretch of a file's rows, and the limits on what is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loanwood.data.layout import sift_rows
+from loanwood.errors import InputError
+from loanwood.scorer.origin import Origin
+from loanwood.scorer.text import as_text, flags
+
+MAX_COLUMNS = 5_000
+MAX_CELL_LENGTH = 32_767
+"""Characters in one cell: what Excel allows."""
+MAX_BYTES = 20 << 30
+"""The size of a file, unzipped."""
+MAX_WORKBOOK_BYTES = 2 << 30
+"""The size of a workbook, unzipped. It cannot be streamed."""
+
+
+@dataclass(frozen=True)
+class Page:
+    cells: pa.Table
+    names: list[str]
+    """As in `Header`."""
+    origin: Origin
+    asides: Sequence[int] = ()
+    """The lines of totals and notes that are not in `cells`."""
+
+    def loans_only(self) -> "Page":
+        """The page without margins, blank rows, totals and notes."""
+        assert self.origin.lines is not None
+        blank, aside = sift_rows(self.cells, self.names)
+        cells, kept = self.cells, ~blank & ~aside
+        if not kept.all():
+            cells = cells.filter(kept)
+        origin = replace(self.origin, lines=self.origin.lines[kept])
+        for name, column in zip(self.names, cells.columns, strict=True):
+            if not name and (stray := flags(pc.not_equal(pc.utf8_trim_whitespace(as_text(column)), ""))).any():
+                raise InputError(
+                    f"{origin.cite(int(stray.argmax()))}: the row has too many cells, with one in a column that has "
+                    "no name. Name the column, or correct the row."
+                )
+            refuse_long_cells(column, name, origin)
+        named = [position for position, name in enumerate(self.names) if name]
+        names = [self.names[position] for position in named]
+        asides = sorted([*self.asides, *self.origin.lines[aside]])
+        return Page(cells.select(named).rename_columns(names), names, origin, asides)
+
+
+def refuse_long_cells(column: pa.ChunkedArray, name: str, origin: Origin) -> None:
+    if pa.types.is_string(column.type) and (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL_LENGTH:
+        rows = np.flatnonzero(flags(pc.greater(pc.utf8_length(column), MAX_CELL_LENGTH).combine_chunks()))
+        if len(rows):
+            raise InputError(
+                f'{origin.cite(rows[0])}, column "{name}": the cell is over the limit of {MAX_CELL_LENGTH:,} '
+                "characters. Shorten it, or remove the column."
+            )
+
+
+def refuse_too_wide(columns: int, source: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{source} has {columns:,} columns, over the limit of {MAX_COLUMNS:,}. Remove some.")
+
+
+def refuse_too_large(size: int, limit: int, source: str) -> None:
+    if size > limit:
+        raise InputError(
+            f"{source} holds {size / 2**30:,.1f} GB, over the limit of {limit >> 30} GB. Split it, or use Parquet."
+        )

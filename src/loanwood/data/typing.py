@@ -1,0 +1,171 @@
+"""Deciding once what each column is, and whether a model may see it."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loanwood.data.calendar import measure_dates
+from loanwood.data.categories import is_too_varied, learn_category
+from loanwood.data.identifiers import BORROWER, ID, number_role, text_role
+from loanwood.data.names import suggests
+from loanwood.data.values import Dates, Numbers, Values
+from loanwood.scorer.column import Column
+from loanwood.scorer.origin import Origin
+from loanwood.scorer.schema import Schema
+from loanwood.scorer.text import BLANKS, Distinct, as_text, find_column, match_column, matching
+from loanwood.settings import Settings
+
+EMPTY = "only blanks and sentinels"
+CONSTANT = "the same value throughout"
+FREE_TEXT = "free text, or too many different values"
+_SENTINEL = re.compile(r"-?9{3,}(\.9*0?)?|-99(\.0)?")
+
+
+def infer_schema(
+    cells: pa.Table, settings: Settings, ignore: Mapping[str, str] | None = None, as_of: str | None = None
+) -> Schema:
+    """Type every column. `ignore` gives further columns to leave out, each with its reason.
+
+    `as_of` is the column of dates that other dates are measured from; without it, the loan's start is looked for.
+    Outcomes are never looked at, so the schema cannot carry a held-out loan's outcome into its fold.
+    """
+    given, names = settings.columns, cells.column_names
+    ignored = _set_aside(names, settings) | dict(ignore or {})
+    categories = {match_column(name, names) for name in (*given.categories, settings.models.segment) if name}
+    trusted = {match_column(name, names) for name in given.trusted}
+    as_of = as_of or given.as_of
+    as_of = as_of and find_column(as_of, names)
+    values = Values(cells, given)
+
+    columns: dict[str, Column] = {}
+    dates: dict[str, Dates] = {}
+    for name in names:
+        if name == as_of:
+            dates[name] = values.dates(name)
+        elif name in ignored:
+            columns[name] = Column(name, "ignored", ignored[name])
+        elif name in categories:
+            columns[name] = _varying(learn_category(name, Distinct.of(cells[name]), given.missing))
+        elif isinstance(read := _read(name, values, name in trusted), Dates):
+            dates[name] = read
+        else:
+            columns[name] = read
+    as_of, dated = measure_dates(dates, as_of, trusted)
+    columns |= dated
+
+    ordered = tuple(columns[name] for name in names)
+    id_column, borrower = _identifiers(cells, ordered, settings)
+    notices = list(Origin.of(cells).notices)
+    if empty := [f'"{column.name}"' for column in ordered if column.note == EMPTY]:
+        more = f" and {len(empty) - 8} more" if len(empty) > 8 else ""
+        notices.append(f"Ignored, with {EMPTY}: {', '.join(empty[:8])}{more}.")
+    if borrower and not given.borrower:
+        notices.append(f'Rows with the same "{borrower}" are taken as one borrower\'s, and share a fold.')
+    return Schema(ordered, id_column, borrower, as_of, given.missing, tuple(notices))
+
+
+def _set_aside(names: list[str], settings: Settings) -> dict[str, str]:
+    given = settings.columns
+    reasons = (
+        (given.exclude, "excluded"),
+        (given.protected, "protected: never an input, and reported by group"),
+        ((given.borrower,), BORROWER),
+        ((given.id,), "the loan's id"),
+        ((settings.target.column,), "the target"),
+    )
+    return {
+        found: reason for listed, reason in reasons for name in listed if name and (found := match_column(name, names))
+    }
+
+
+def _read(name: str, values: Values, trusted: bool) -> Column | Dates:
+    # A stray letter in an id or a postcode is no slip, so these names are not held to be numbers.
+    coded = not trusted and any(suggests(name, hint) for hint in ("id", "borrower", "code"))
+    read = None if coded else values.read(name)
+    if isinstance(read, Dates):
+        return read if not np.isnat(read.values).all() else Column(name, "ignored", EMPTY)
+    if isinstance(read, Numbers):
+        return _number(name, read, values.cells[name], trusted)
+    return _text(name, values, trusted)
+
+
+def _number(name: str, read: Numbers, column: pa.ChunkedArray, trusted: bool) -> Column:
+    numbers = read.values[~np.isnan(read.values)]
+    if not len(numbers):
+        return Column(name, "ignored", EMPTY)
+    low, high = numbers.min(), numbers.max()
+    blank_share = 1 - len(numbers) / len(read.values)
+    if all(_SENTINEL.fullmatch(str(end)) for end in (low, high)) and np.isin(numbers, (low, high)).all():
+        return Column(name, "ignored", EMPTY)
+    if low == high and not blank_share:
+        return Column(name, "ignored", CONSTANT)
+    if not trusted and not read.unit and (role := number_role(name, numbers)):
+        return Column(name, "ignored", role)
+    if not trusted and suggests(name, "personal") and low >= 1e6:
+        return Column(name, "ignored", "personal details")
+
+    sizes = np.abs(numbers[numbers != 0])
+    if len(sizes):
+        sample = np.sort(sizes[:: 1 + len(sizes) // 50_000])
+        sizes = np.array([sizes.min(), *sample[len(sample) * np.array([1, 5, 9]) // 10], sizes.max()])
+    grouped = read.mark == "," and bool(len(sizes) and matching(as_text(column[:5000]), r"\d\.\d{3}").any())
+    details = ["numbers"]
+    if read.mark == ",":
+        details.append("decimal comma")
+    if read.unit:
+        details.append("6% read as 0.06" if read.unit == "%" and not read.percent_points else f"in {read.unit}")
+    return Column(
+        name,
+        "number",
+        ", ".join(details),
+        used=True,
+        blank_share=blank_share,
+        convention=read.mark,
+        unit=read.unit,
+        percent_points=read.percent_points,
+        grouped=grouped,
+        sizes=tuple(float(f"{size:.2g}") for size in sizes),
+    )
+
+
+def _text(name: str, values: Values, trusted: bool) -> Column:
+    missing = values.settings.missing
+    distinct = Distinct.of(values.cells[name])
+    filled = ~distinct.blank(missing, BLANKS)
+    if not filled.any():
+        return Column(name, "ignored", EMPTY)
+    if not trusted:
+        counts = distinct.counts[filled]
+        if role := text_role(name, distinct, filled):
+            return Column(name, "ignored", role)
+        if suggests(name, "personal") and len(counts) > 12:
+            return Column(name, "ignored", "personal details")
+        if is_too_varied(counts, len(distinct.codes)):
+            return Column(name, "ignored", FREE_TEXT)
+    return _varying(learn_category(name, distinct, missing))
+
+
+def _varying(column: Column) -> Column:
+    if len(column.levels) + bool(column.blank_share) > 1:
+        return column
+    return Column(column.name, "ignored", CONSTANT if column.levels else EMPTY)
+
+
+def _identifiers(cells: pa.Table, columns: tuple[Column, ...], settings: Settings) -> tuple[str | None, str | None]:
+    """The loan's id and the borrower's: those that the settings name, else those that were found."""
+    found = {role: [column.name for column in columns if column.note == role] for role in (ID, BORROWER)}
+    found[ID].sort(key=lambda name: not suggests(name, "id"))
+    candidates = [name for name in found[ID] + found[BORROWER] if not cells[name].null_count]
+    unique = [name for name in candidates if len(pc.unique(cells[name])) == cells.num_rows]
+    # A loan's id that repeats marks rows of one loan. A branch's or a dealer's does not.
+    repeated = [name for name in found[BORROWER] if name not in unique] + [
+        name for name in found[ID] if name in candidates and not unique and name == found[ID][0]
+    ]
+    given, names = settings.columns, cells.column_names
+    return (
+        match_column(given.id, names) if given.id else next(iter(unique), None),
+        match_column(given.borrower, names) if given.borrower else next(iter(repeated), None),
+    )

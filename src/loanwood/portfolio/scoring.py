@@ -1,0 +1,104 @@
+"""Scoring a tape: type it as the model was trained, check it, and give each loan its probability and reasons."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from loanwood.data.reading import stream_cells
+from loanwood.data.values import parse_text
+from loanwood.data.writing import check_output, write_table
+from loanwood.portfolio.reasons import name_reasons
+from loanwood.progress import stage
+from loanwood.scorer.model import Model
+from loanwood.scorer.origin import Origin
+from loanwood.scorer.tape_check import TapeCheck
+from loanwood.scorer.text import as_table, find_column, match_column
+
+_DECISIONS = pa.array(["accept", "refuse"])
+
+
+@dataclass
+class Summary:
+    loans: int = 0
+    refused: int = 0
+    expected_defaults: float = 0.0
+    unseen: dict[str, int] = field(default_factory=dict)
+    """By column, how many loans have a category that the model does not know."""
+    notices: list[str] = field(default_factory=list)
+
+
+def score_tape(
+    model: Model,
+    path: str | Path,
+    output: str | Path,
+    *,
+    sheet: str | None = None,
+    reasons: bool = True,
+    id_column: str | None = None,
+    trusted: Sequence[str] = (),
+) -> Summary:
+    """Score a file of any length in bounded memory. The output appears only if the whole tape passes its check."""
+    check_output(Path(output), Path(path))
+    summary = Summary()
+    write_table(_scored(model, stream_cells(path, sheet), summary, reasons, id_column, trusted), output)
+    return summary
+
+
+def score_cells(
+    model: Model, cells: Any, *, reasons: bool = False, id_column: str | None = None, trusted: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Check and score an Arrow table or a DataFrame. The result's `attrs["notices"]` says what the check noticed."""
+    summary = Summary()
+    (table,) = _scored(model, [as_table(cells)], summary, reasons, id_column, trusted)
+    scores = table.to_pandas()
+    scores.attrs["notices"] = summary.notices
+    return scores
+
+
+def _scored(
+    model: Model,
+    parts: Iterable[pa.Table],
+    summary: Summary,
+    reasons: bool,
+    id_column: str | None,
+    trusted: Sequence[str],
+) -> Iterator[pa.Table]:
+    schema = model.schema
+    cleared = frozenset(find_column(name, schema.kinds) for name in trusted)
+    check = TapeCheck(schema)
+    conventions: dict[str, str] = {}
+    with stage("Scoring loans") as advance:
+        for cells in parts:
+            typed = schema.read(cells, conventions)
+            conventions = typed.conventions
+            check.add(typed)
+            probability, refused = model.assess(typed.inputs)
+            scores = _ids(cells, id_column, schema.id_column, summary.loans) | {
+                "default_probability": pa.array(probability),
+                "decision": _DECISIONS.take(refused.astype(np.int8)),
+            }
+            if reasons:
+                scores |= name_reasons(model, cells, model.contributions(typed.inputs))
+            origin = Origin.of(cells)
+            summary.loans += cells.num_rows
+            summary.refused += int(refused.sum())
+            summary.expected_defaults += float(probability.sum())
+            summary.notices += origin.notices
+            advance(cells.num_rows)
+            yield pa.table(scores)
+    summary.notices += check.verdict(origin.source, cleared)
+    summary.unseen = {name: int(count) for name, count in check.unseen.items() if count}
+
+
+def _ids(cells: pa.Table, asked: str | None, trained: str | None, before: int) -> dict[str, pa.Array]:
+    """The loans' ids as typed; for a tape that has none, their positions from 1."""
+    names = cells.column_names
+    name = find_column(asked, names) if asked else trained and match_column(trained, names)
+    if not name:
+        return {"row": pa.array(np.arange(before, before + cells.num_rows) + 1)}
+    return {name: pa.array(parse_text(cells, name))}
