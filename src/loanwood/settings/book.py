@@ -1,15 +1,95 @@
 """Where the loans come from, and how a monthly history defines default."""
 
-from loanwood.settings.section import Section
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from loanwood.settings.section import Section, Texts
+
+Exit = Literal["prepaid", "matured", "repurchased", "written_off"]
+Event = Literal["default", "prepayment", "arrears", "first_arrears"]
+Months = Annotated[int, Field(ge=1, le=600)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Source(Section):
     url_env: str | None = None
+    database: str | None = None
+    """A SQLite file, in place of a URL."""
     loans: str | None = None
     history: str | None = None
     tape: str | None = None
     sheet: str | None = None
+    history_sheet: str | None = None
+    reader: Literal["fastest", "sqlalchemy"] = "fastest"
+    retries: int = Field(4, ge=0, le=12)
+    simulated: bool = False
+
+    @property
+    def in_database(self) -> bool:
+        return bool(self.url_env or self.database)
+
+    @field_validator("url_env")
+    @classmethod
+    def _names_a_variable(cls, name: str | None) -> str | None:
+        if name and not re.fullmatch(r"[\w.-]+", name):
+            raise ValueError("give the name of an environment variable, such as LOAN_DB_URL, and put the URL in that.")
+        return name
+
+    @model_validator(mode="after")
+    def _one_database(self) -> Self:
+        if self.url_env and self.database:
+            raise ValueError("set url_env or database, not both.")
+        return self
+
+
+class Tolerance(Section):
+    """The share of loans that may have each fault before its check stops the run."""
+
+    arrears_jumps: Share = 0
+    negative_balances: Share = 0
+    skipped_months: Share = 0
+    vanished: Share = 0.1
+    """Of a fund's loans, in any one month."""
+    not_in_loan_table: Share = 0
 
 
 class History(Section):
     month: str = "month"
+    month_zero: str | None = Field(None, pattern=r"^\d{4}-(0[1-9]|1[0-2])$")
+    """For months given as whole numbers: the calendar month that 0 stands for."""
+    fund: str | None = None
+    months_unpaid: str | None = None
+    days_unpaid: str | None = None
+    balance: str | None = None
+    exit: str | None = None
+    arrears_codes: dict[str, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)
+    exit_codes: dict[Exit | Literal["none"], Texts] = Field(default_factory=dict)
+    default_after_months: Months | dict[str, Months] = 3
+    horizon_months: Months | None = None
+    event: Event = "default"
+    observe_every_months: Months | None = None
+    observation_months: Months | None = None
+    """Keep only this many of the latest observation months."""
+    tolerate: Tolerance = Tolerance()
+
+    @field_validator("default_after_months", mode="wrap")
+    @classmethod
+    def _one_message_for_both_forms(cls, given: Any, validate: Any) -> Any:
+        try:
+            return validate(given)
+        except ValueError:
+            raise ValueError("give a whole number of months from 1, or one for each fund: { A = 3, B = 6 }.") from None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.months_unpaid is None) == (self.days_unpaid is None):
+            raise ValueError("name the arrears column as either months_unpaid or days_unpaid.")
+        if isinstance(self.default_after_months, dict) and not (self.fund and self.default_after_months):
+            raise ValueError("default_after_months is given by fund, so list the funds and name their column as fund.")
+        return self
+
+    @property
+    def arrears(self) -> str:
+        return self.months_unpaid or self.days_unpaid or ""

@@ -1,0 +1,47 @@
+"""DuckDB, set up to stay within bounded memory, inside the workspace and off the network."""
+
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+MEMORY_LIMIT = "2GB"
+
+
+@contextmanager
+def analytics(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """An in-memory database that spills into a folder of its own under `scratch`."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    spill = scratch / f"spill-{uuid.uuid4().hex}"
+    db = duckdb.connect(
+        config={
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": str(spill),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+    )
+    try:
+        db.execute("SET enable_progress_bar = false")
+        yield db
+    finally:
+        db.close()
+        shutil.rmtree(spill, ignore_errors=True)
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def parquet(paths: Iterable[Path], options: str = "") -> str:
+    """The SQL that reads exactly these files, whatever a folder's name looks like: a pattern, or `key=value`."""
+    escapes = str.maketrans({sign: f"[{sign}]" for sign in "[*?"})
+    files = ", ".join(literal(str(path).translate(escapes)) for path in paths)
+    return f"read_parquet([{files}], hive_partitioning = false{options and ', '}{options})"

@@ -1,0 +1,122 @@
+"""Labelling a book: one row per loan and observation month, with what became of it within the horizon."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from loanwood.data.book import Book, Observation
+from loanwood.data.hindsight import refuse_hindsight
+from loanwood.data.labelling import protected_groups
+from loanwood.data.loans import Loans
+from loanwood.data.months import month_name
+from loanwood.data.typing import infer_schema
+from loanwood.errors import CheckFailed, InputError
+from loanwood.progress import stage
+from loanwood.scorer.schema import Schema
+from loanwood.scorer.text import find_column, match_column
+
+NOT_ON_TAPE = "an offered tape does not carry it"
+IN_ARREARS = "in arrears, unlike the loans on an offered tape"
+
+
+def label_book(book: Book, tape_columns: list[str] | None = None) -> Loans:
+    months = _observation_months(book)
+    # Without arrears on the tape, its loans are taken to be current, and the model should learn from such loans.
+    current_only = tape_columns is not None and not match_column(book.columns.arrears, tape_columns)
+    tables, rows = [], []
+    left_out: Counter[str] = Counter()
+    with stage("Labelling", len(months) + 1) as advance:
+        for month in months:
+            seen = book.observe(month)
+            frame = _frame(seen)
+            if current_only:
+                behind = book.sql("SELECT loan FROM history WHERE month = ? AND months_unpaid > 0", [month])["loan"]
+                frame.loc[frame["loan"].isin(behind) & frame["outcome"].notna(), ["outcome", "fate"]] = (
+                    np.nan,
+                    IN_ARREARS,
+                )
+            labelled = frame["outcome"].notna().to_numpy()
+            left_out.update(frame["fate"][~labelled].value_counts().to_dict())
+            tables.append(seen.cells.filter(labelled))
+            rows.append(frame[labelled])
+            advance()
+        cells, found = pa.concat_tables(tables), pd.concat(rows, ignore_index=True)
+        if not len(found):
+            raise CheckFailed("No loan is live at any observation month. Check the history's columns under [history].")
+        schema = _schema(book, cells, tape_columns)
+        inputs = schema.apply(cells)
+        refuse_hindsight(book, schema, inputs, found["loan"].to_numpy())
+        advance()
+
+    def named(column: str, name: str | None) -> pd.Series | None:
+        return found[column].rename(name) if column in found else None
+
+    return Loans(
+        inputs=inputs,
+        defaulted=found["outcome"].to_numpy() == 1,
+        schema=schema,
+        ids=named("id", book.columns.id),
+        borrowers=named("borrower", schema.borrower_column),
+        months=pd.Series(pd.PeriodIndex.from_ordinals(found["month"], freq="M"), name=book.columns.month),
+        funds=named("fund", book.rules.fund),
+        horizon_months=book.horizon,
+        protected=protected_groups(cells, book.settings),
+        label=_label(book, months, found["fate"]),
+        left_out=dict(left_out.most_common()),
+        notices=(*book.extract.notices, *schema.notices),
+    )
+
+
+def _observation_months(book: Book) -> list[int]:
+    if book.rules.event == "prepayment" and not book.columns.exit:
+        raise InputError("Only an exit column tells prepayment from maturity. Name it as [history] exit.")
+    if not (months := book.observation_months()):
+        raise CheckFailed(
+            f"The history covers {len(book.extract.months)} months, and a horizon of {book.horizon} needs at least "
+            f"{book.horizon + 1}. Load more months, or shorten [history] horizon_months."
+        )
+    return months
+
+
+def _frame(seen: Observation) -> pd.DataFrame:
+    columns = {"id": seen.ids, "borrower": seen.borrowers, "fund": seen.funds, "fate": seen.fates}
+    present = {name: column for name, column in columns.items() if column is not None}
+    return pd.DataFrame(present | {"loan": seen.loans, "month": seen.month, "outcome": seen.outcome})
+
+
+def _schema(book: Book, cells: pa.Table, tape_columns: list[str] | None) -> Schema:
+    settings, names = book.settings, cells.column_names
+    given = settings.columns
+    for name in (*given.exclude, *given.protected, *given.trusted, *given.categories):
+        find_column(name, [*names, *filter(None, [book.columns.exit])])
+    codes = [book.rules.fund, book.columns.arrears if book.rules.arrears_codes else None]
+    settings = settings.changed(
+        columns={"categories": [*given.categories, *filter(None, codes)]}, target={"column": None}
+    )
+    if tape_columns is None:
+        schema = infer_schema(cells, settings, as_of=book.columns.month)
+    else:
+        kept = {match_column(name, names) for name in (given.id, given.borrower, *given.protected) if name}
+        absent = [name for name in names if not match_column(name, tape_columns) and name not in kept]
+        schema = infer_schema(cells, settings, dict.fromkeys([*absent, book.columns.month], NOT_ON_TAPE))
+    if not schema.inputs:
+        what = "The sample tape shares no column with the book" if tape_columns else "The book has no column"
+        raise CheckFailed(f"{what} that a model can learn from. Check the columns' names.")
+    return schema
+
+
+def _label(book: Book, months: list[int], fates: pd.Series) -> str:
+    least, most = min(book.default_after.values()), max(book.default_after.values())
+    unpaid = f"{least} months unpaid" if least == most else f"its fund's {least} to {most} months unpaid"
+    event = {
+        "default": f"A loan defaulted if it reached {unpaid}, was written off, or left the book in arrears",
+        "prepayment": 'A loan counts as "defaulted" if it was repaid early',
+        "arrears": 'A current loan counts as "defaulted" if it missed a payment',
+        "first_arrears": 'A loan that had never missed a payment counts as "defaulted" if it missed one',
+    }[book.rules.event]
+    names = [month_name(month) for month in months]
+    when = ", ".join(names) if len(names) <= 6 else f"{len(names)} months from {names[0]} to {names[-1]}"
+    counts = ", ".join(f"{count:,} {fate}" for fate, count in fates.value_counts().items())
+    return f"{event} within {book.horizon} months of being observed (in {when}). Outcomes: {counts}."

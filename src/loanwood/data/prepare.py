@@ -1,0 +1,21 @@
+"""From an extract to the labelled table that models learn from."""
+
+from loanwood.data.extract import Extract
+from loanwood.data.labelling import label_table
+from loanwood.data.loans import Loans
+from loanwood.errors import InputError
+from loanwood.settings import Settings
+
+
+def prepare_loans(extract: Extract, settings: Settings, tape_only: bool = False) -> Loans:
+    """With `tape_only`, a book's inputs are limited to what its sample of an offered tape carries."""
+    if tape_only and not (extract.is_book and extract.has_tape):
+        raise InputError("A model for tapes needs a book and a sample tape. Set [source] history and tape.")
+    if not extract.is_book:
+        return label_table(extract.loans_cells(), settings)
+
+    from loanwood.data.book import Book
+    from loanwood.data.book_labelling import label_book
+
+    with Book(extract, settings) as book:
+        return label_book(book, extract.tape_columns if tape_only else None)

@@ -1,0 +1,23 @@
+-- One row for each fund and each month of the book, from the fund's first month to the month after its last.
+WITH present AS (
+    SELECT fund, month, count(*) AS loans, avg(nullif(abs(balance), 0)) AS mean_balance, count(balance) AS balances
+    FROM history
+    GROUP BY ALL
+),
+gone AS (SELECT fund, end_month AS month, count(*) AS vanished FROM loans WHERE ending = 'vanished' GROUP BY ALL),
+lives AS (SELECT fund, min(month) AS first, max(month) AS last FROM present GROUP BY fund)
+SELECT
+    fund,
+    month,
+    coalesce(loans, 0) AS loans,
+    coalesce(vanished, 0) AS vanished,
+    month <= last AS open,
+    coalesce(lag(loans) OVER months, 0) AS loans_before,
+    CASE WHEN least(balances, lag(balances) OVER months) >= $fewest THEN mean_balance / lag(mean_balance) OVER months END
+        AS balance_scale
+FROM lives
+JOIN (SELECT DISTINCT month FROM present) ON month BETWEEN first AND last + 1
+LEFT JOIN present USING (fund, month)
+LEFT JOIN gone USING (fund, month)
+WINDOW months AS (PARTITION BY fund ORDER BY month)
+ORDER BY month, fund

@@ -1,0 +1,76 @@
+"""ODBC: pyodbc dialects for the two databases that SQLAlchemy has none for, and the faster reader."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from sqlalchemy import URL, Engine
+from sqlalchemy.connectors.pyodbc import PyODBCConnector
+from sqlalchemy.dialects import registry
+from sqlalchemy.engine.default import DefaultDialect
+
+BYTES_PER_BATCH = 32 * 2**20
+_KEYWORD = re.compile(r"([^;=]+)=\s*(\{(?:[^}]|\}\})*\}|[^;]*)")
+
+
+class _ReadingDialect(PyODBCConnector, DefaultDialect):
+    """Enough of a dialect to send a SELECT."""
+
+    supports_statement_cache = True
+    keywords = ""
+    """What the driver needs in order to read large tables rightly."""
+
+    def get_isolation_level(self, dbapi_connection: Any) -> Any:
+        raise NotImplementedError
+
+    def create_connect_args(self, url: URL) -> Any:
+        if url.port:  # SQLAlchemy would write it as SQL Server does: "host,port"
+            url = url.update_query_dict({"port": str(url.port)})
+        (connection_string,), options = super().create_connect_args(url)
+        return (f"{connection_string.rstrip(';')};{self.keywords}",), options
+
+
+class PostgreSQL(_ReadingDialect):
+    name = "postgresql"
+    pyodbc_driver_name = "PostgreSQL Unicode"
+    keywords = "UseDeclareFetch=1;Fetch=10000;ReadOnly=1"
+
+
+class SQLite(_ReadingDialect):
+    name = "sqlite"
+    pyodbc_driver_name = "SQLite3"
+    keywords = "BigInt=1;NoCreat=1;StepAPI=1"
+
+
+registry.register("postgresql.pyodbc", __name__, "PostgreSQL")
+registry.register("sqlite.pyodbc", __name__, "SQLite")
+
+
+def keywords_of(connection_string: str) -> dict[str, str]:
+    """An ODBC connection string's values, by keyword in lower case."""
+    return {
+        keyword.strip().lower(): value[1:-1].replace("}}", "}") if value.startswith("{") else value.strip()
+        for keyword, value in _KEYWORD.findall(connection_string)
+    }
+
+
+def arrow_batches(engine: Engine, query: str, longest_cell: int) -> Iterator[list[pa.Array]]:
+    """The query's text columns, fetched by arrow-odbc a block at a time. A longer cell is an error, never cut."""
+    import arrow_odbc
+
+    (connection_string,), _ = engine.dialect.create_connect_args(engine.url)
+    connection = arrow_odbc.connect(connection_string, autocommit=False)
+    # SQL Server's driver would turn narrow text into the client's code page, which may lack some letters.
+    wide = engine.dialect.name == "mssql"
+    reader = connection.read_arrow_batches(
+        query,
+        max_bytes_per_batch=BYTES_PER_BATCH,
+        max_text_size=longest_cell,
+        map_schema=lambda schema: pa.schema([(name, pa.string()) for name in schema.names]),
+        payload_text_encoding=arrow_odbc.TextEncoding.UTF16 if wide else arrow_odbc.TextEncoding.AUTO,
+    )
+    for batch in reader:
+        yield batch.columns
+    del reader
+    connection.rollback()

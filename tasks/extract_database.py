@@ -1,0 +1,170 @@
+"""Extracts from a database: one survey to learn what has changed, then only those months, each reconciled."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from loanwood.data.analytics import identifier, parquet
+from loanwood.data.extract import digest_of, months_until
+from loanwood.data.months import read_months
+from loanwood.errors import InputError
+from loanwood.progress import stage
+from loanwood.scorer.text import find_column
+from loanwood.settings import Settings
+from loanwood.tasks.database import Database, PassingFault
+from loanwood.tasks.database_queries import Column, Queries
+from loanwood.tasks.parts import Parts
+from loanwood.workspace import Workspace
+
+SQLITE_READERS = 2
+
+
+@dataclass(frozen=True)
+class _Table:
+    source: str
+    queries: Queries
+    columns: list[Column]
+    balance: Column | None = None
+    month: Column | None = None
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What the server says of a table, or of one month of it."""
+
+    rows: int
+    balances: float | None
+    row_hash: int | None
+    month_values: tuple[int | str, ...]
+
+    @classmethod
+    def of(cls, groups: Sequence[Sequence[Any]]) -> "_Survey":
+        """Add up the rows of `Queries.survey`: a month may be written in several ways, or as several days."""
+        totals = [float(group[1]) for group in groups if group[1] is not None]
+        hashes = [int(group[2]) for group in groups if group[2] is not None]
+        values = {group[3] if isinstance(group[3], int) else group[4] for group in groups if len(group) > 3}
+        return cls(
+            sum(int(group[0]) for group in groups),
+            sum(totals) if totals else None,
+            sum(hashes) if hashes else None,
+            tuple(sorted(values, key=str)),
+        )
+
+
+class DatabaseReader:
+    def __init__(self, settings: Settings, workspace: Workspace, parts: Parts) -> None:
+        self._settings, self._parts = settings, parts
+        self._database = Database(settings.source, workspace)
+        self.place = self._database.address.description
+        self.fetched: list[str] = []
+
+    def table(self, source: str) -> str:
+        table = self._table(source)
+        with stage("Extracting the loans"):
+            survey = _Survey.of(self._database.retried(f"read {table.queries.title}", lambda: self._survey(table)))
+            if not survey.rows:
+                raise InputError(f"{self.place}: {table.queries.title} has no rows. Check [source] loans.")
+            return self._part(table, survey)
+
+    def history(self, source: str, last_month: str | None) -> dict[str, str]:
+        history = self._settings.history
+        assert history is not None
+        table = self._table(source, history.balance, history.month)
+        with stage("Looking for new and restated months"):
+            groups = self._database.retried(f"read {table.queries.title}", lambda: self._survey(table))
+        by_month = defaultdict(list)
+        for group, month in zip(groups, read_months([group[4] for group in groups], self._settings), strict=True):
+            by_month[month].append(group)
+        months = months_until(list(by_month), last_month)
+
+        # A server is asked one thing at a time. A SQLite file has no other users to slow down.
+        pool = ThreadPoolExecutor(SQLITE_READERS)
+        each = pool.map if self._database.address.file else map
+        parts = {}
+        try:
+            with stage("Extracting the history", len(months)) as advance:
+                found = each(lambda month: self._part(table, _Survey.of(by_month[month]), month), months)
+                for month, part in zip(months, found, strict=True):
+                    parts[month] = part
+                    advance()
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return parts
+
+    def _table(self, source: str, *named: str | None) -> _Table:
+        queries = self._database.queries(source)
+        columns = self._database.retried(f"read {queries.title}", lambda: self._database.columns(queries))
+        names = {
+            name.strip().casefold() for name in (self._settings.columns.id, self._settings.columns.borrower) if name
+        }
+        columns = [
+            replace(column, fractional=False) if column.name.casefold() in names else column for column in columns
+        ]
+        by_name = {column.name: column for column in columns}
+        if len(by_name) < len(columns):
+            twice = next(column.name for column in columns if by_name[column.name] is not column)
+            raise InputError(f'{queries.title} has two columns named "{twice}". Rename one with AS, or leave it out.')
+        found = [by_name[find_column(name, by_name, "history column")] if name else None for name in named]
+        return _Table(source, queries, columns, *found)
+
+    def _survey(self, table: _Table, month_values: Sequence[int | str] = ()) -> Sequence[Sequence[Any]]:
+        return self._database.rows(table.queries.survey(table.columns, table.balance, table.month, month_values))
+
+    def _part(self, table: _Table, survey: _Survey, month: str | None = None) -> str:
+        if part := self._parts.recall(self._fingerprint(table, survey)):
+            return part
+        query = table.queries.rows(table.columns, table.month, survey.month_values)
+
+        def reconcile(draft: Path) -> None:
+            nonlocal survey
+            if fault := self._difference(draft, table, survey):
+                # The rows may have changed since the survey; the next try is held to what the server says now.
+                survey = _Survey.of(self._survey(table, survey.month_values))
+                raise PassingFault(fault)
+
+        def fetch() -> str:
+            batches = self._database.batches(query, table.columns, survey.rows if month else None)
+            return self._parts.store((_typed(batch, table) for batch in batches), verify=reconcile)
+
+        part = self._database.retried(f"read {table.queries.title}{f' for {month}' if month else ''}", fetch)
+        self._parts.remember(self._fingerprint(table, survey), part)
+        self.fetched += [month] if month else []
+        return part
+
+    def _fingerprint(self, table: _Table, survey: _Survey) -> str | None:
+        """None where the server cannot hash rows: such a table is always read again."""
+        if survey.row_hash is None:
+            return None
+        return digest_of(self.place, table.source, table.columns, survey.rows, survey.row_hash, survey.month_values)
+
+    def _difference(self, draft: Path, table: _Table, survey: _Survey) -> str | None:
+        """How the rows that arrived differ from the server's own count and total, if they do."""
+        balance = identifier(table.balance.name) if table.balance else "NULL"
+        digits = f"replace(replace({balance}::VARCHAR, '.', ''), ',', '')"
+        measures = (
+            f"sum(try_cast({digits} AS DOUBLE)), bool_and(regexp_full_match({digits}, ' *[-+]?[0-9]+ *|[^0-9]*'))"
+        )
+        if table.balance and table.balance.fractional:
+            measures = f"sum({balance}), true"
+        with self._parts.db.cursor() as db:
+            ((rows, total, comparable),) = db.execute(f"SELECT count(*), {measures} FROM {parquet([draft])}").fetchall()
+        if rows != survey.rows:
+            return f"{rows:,} rows arrived, but the server counts {survey.rows:,}"
+        # Servers disagree on what a number with a currency sign or spaces in it is worth.
+        if comparable and survey.balances is not None and not math.isclose(total or 0, survey.balances, rel_tol=1e-11):
+            return "the balances that arrived do not add up to the server's total"
+        return None
+
+
+def _typed(batch: pa.Table, table: _Table) -> pa.Table:
+    """Make numbers again of the columns that the server holds as such: as text, 1.234 could be read two ways."""
+    for position, column in enumerate(table.columns):
+        if column.fractional:
+            batch = batch.set_column(position, column.name, batch[position].cast(pa.float64()))
+    return batch
