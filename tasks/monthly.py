@@ -1,7 +1,6 @@
 """The Prefect tasks of the monthly flow."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from prefect.artifacts import create_table_artifact
@@ -9,7 +8,7 @@ from prefect.artifacts import create_table_artifact
 from loanwood.data.extract import Extract
 from loanwood.data.loans import Loans
 from loanwood.data.prepare import prepare_loans
-from loanwood.errors import CheckFailed, InputError
+from loanwood.errors import CheckFailed
 from loanwood.evaluation.comparison import compare_models
 from loanwood.evaluation.refit import refit
 from loanwood.evaluation.results import Comparison
