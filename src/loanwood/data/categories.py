@@ -1,26 +1,25 @@
 """A column of text as a category: its levels, or the reason why it is none."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from loanwood.scorer.column import OTHER, Column
-from loanwood.scorer.text import BLANKS, Distinct, clean, is_blank, key
+from loanwood.scorer.text import Distinct, blank_keys, clean, is_blank, key
 
 MAX_LEVELS = 250
 _RARE = 3
 _BLANK_TO_PANDAS = ("None", "NA")
 
 
-def learn_category(name: str, distinct: Distinct, missing: Sequence[str]) -> Column:
+def learn_category(name: str, distinct: Distinct, missing: tuple[str, ...]) -> Column:
     """Spellings of one value share a level. Rare values are pooled: they teach nothing, and may be names."""
     spellings: dict[str, Counter[str]] = {}
     for value, count in zip(distinct.values.to_pylist(), distinct.counts.tolist(), strict=True):
         spellings.setdefault(key(value), Counter())[clean(value)] += count
-    blanks = BLANKS | {key(value) for value in missing}
+    blanks = blank_keys(missing)
     kept = {spelt: counts for spelt, counts in spellings.items() if not is_blank(spelt, blanks)}
     if "NA" in spellings.get("na", ()) and "na" not in map(key, missing) and _are_two_letter_codes(kept):
         kept["na"] = spellings["na"]
@@ -40,19 +39,23 @@ def learn_category(name: str, distinct: Distinct, missing: Sequence[str]) -> Col
     return Column(name, "category", note, True, blank_share, levels=tuple(levels), blank_level=blank_level)
 
 
-def as_categories(name: str, cells: pa.Table, missing: Sequence[str]) -> pd.Categorical:
+def as_categories(name: str, cells: pa.Table, missing: tuple[str, ...]) -> pd.Categorical:
     column = learn_category(name, Distinct.of(cells[name]), missing)
-    return column.categories(column.codes(cells[name], BLANKS | {key(value) for value in missing}))
+    return column.categories(column.codes(cells[name], blank_keys(missing)))
 
 
 def is_too_varied(counts: np.ndarray, rows: int) -> bool:
     """Whether values with these counts are names, references or free text, and not categories."""
     filled, values = counts.sum(), len(counts)
     if values > filled / 2:
-        return bool(values > 6 or (rows >= 30 and values > 1))
-    commonest = np.sort(counts)[::-1]
-    evenly_rare = values > 50 and filled < 12 * values and commonest[0] < max(13, filled / 200)
-    return bool(evenly_rare or commonest[:MAX_LEVELS].sum() < filled / 3)
+        return bool(values > 6 or rows >= 30)
+    return are_all_rare(counts) or bool(np.sort(counts)[-MAX_LEVELS:].sum() < filled / 3)
+
+
+def are_all_rare(counts: np.ndarray) -> bool:
+    """Whether there are many values and each has only a few rows, as borrowers do and regions do not."""
+    filled = counts.sum()
+    return bool(len(counts) > 50 and filled < 12 * len(counts) and counts.max() < max(13, filled / 200))
 
 
 def _are_two_letter_codes(spellings: dict[str, Counter[str]]) -> bool:

@@ -28,8 +28,8 @@ _BLOCK_BYTES = 4 << 20
 
 def read_delimited(opener: Opener, source: str) -> Iterator[Page]:
     encoding = _encoding(opener, source)
-    with opener() as stream:
-        text = io.TextIOWrapper(stream, encoding, errors="replace").read(_BLOCK_BYTES // 4)
+    with opener() as stream, io.TextIOWrapper(stream, encoding, errors="replace") as decoded:
+        text = decoded.read(_BLOCK_BYTES // 4)
     # The last line of a long file's head is likely cut short.
     head = io.StringIO(text).readlines()[: -1 if len(text) == _BLOCK_BYTES // 4 else None][: 10 * HEAD_ROWS]
     if text and (not head or text.count("\0") > len(text) / 4):
@@ -173,6 +173,8 @@ class _Body:
             return True
         many = len(row) > len(self.names)
         mend = f'Put quotes around any cell that holds "{self.separator}".' if many else "Complete or remove it."
+        if many and f'{self.separator} "' in text:
+            mend = "Remove the space before each opening quote."
         raise InputError(
             f"{self.source}, line {line}: the row has too {'many' if many else 'few'} cells, {len(row)} where the "
             f"header has {len(self.names)}. {mend}"

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from loanwood.data.categories import are_all_rare
 from loanwood.data.names import suggests
 from loanwood.scorer.text import Distinct, matching
 
@@ -22,7 +23,7 @@ def number_role(name: str, numbers: np.ndarray) -> str | None:
     if values < 20:
         return None
     steps = np.diff(numbers)
-    dense = numbers.max() - numbers.min() < 2 * values
+    dense = numbers.max() - numbers.min() < 1.4 * values
     if np.mean(np.abs(steps) == 1) > 0.75 and values > rows / 20 and numbers.min() <= 2:
         return ROW_NUMBER
     if values >= 0.75 * rows and dense and values >= 50:
@@ -39,11 +40,15 @@ def text_role(name: str, distinct: Distinct, filled: np.ndarray) -> str | None:
     if role := _named_role(name, values, rows):
         return role
     sample: pa.Array = distinct.values.take(np.flatnonzero(filled)[:200])
-    return ID if values >= max(7, 0.75 * rows) and matching(sample, r"^[^\s@]*\d[^\s@]*$").all() else None
+    if suggests(name, "code") or not matching(sample, r"^[^\s@]*\d[^\s@]*$").all():
+        return None
+    if values >= max(7, 0.75 * rows):
+        return ID
+    return BORROWER if are_all_rare(distinct.counts[filled]) else None
 
 
 def _named_role(name: str, values: int, rows: int) -> str | None:
-    if suggests(name, "borrower") and values > min(20, rows / 2):
+    if suggests(name, "borrower") and (values > min(20, rows / 2) or suggests(name, "personal")):
         return BORROWER
     if suggests(name, "row") and values > rows / 10:
         return ROW_NUMBER

@@ -20,7 +20,7 @@ _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|[%$€£#-]|in .+|eur|euros?|usd|gbp|years?|yrs|months?|days?|años|meses|días|text|count|n|number"
     r"|date|units?|pct|kg|[dmya]{2,4}([/.-][dmya]{2,4}){1,2}"
 )
-_TOTAL = r"(?i)^\s*((grand |sub-?)?total(s|es|e)?( general)?|sum|suma|summe|gesamt|average|mean)\s*:?\s*$"
+_TOTAL = r"(?i)^\s*((grand |sub-?)?total(s|es|e)?\b.*|(sum|suma|summe|gesamt)\s*:?\s*)$"
 _NOTE = re.compile(r"(?i)\S+\s+\S+\s+\S|.*:|[*#(]|`{3}|\x1a|(notes?|notas?|source|fuente|total|end|confidential)\b")
 
 
@@ -91,14 +91,22 @@ def sift_rows(cells: pa.Table, names: Sequence[str]) -> tuple[np.ndarray, np.nda
     aside = np.zeros(cells.num_rows, bool)
     if len(rows := np.flatnonzero(suspect)):
         columns = [as_text(column.take(rows)).fill_null("").to_pylist() for column in cells.columns]
-        aside[rows] = [is_aside(row, names) for row in zip(*columns, strict=True)]
+        suspects = dict(zip(rows, zip(*columns, strict=True), strict=True))
+        aside[rows] = [is_aside(row, names) for row in suspects.values()]
+        # Where rows that start with "Total" have every cell filled, it is a category, unless one such ends the table.
+        totals = [at for at, row in suspects.items() if aside[at] and re.match(_TOTAL, next(filter(str.strip, row)))]
+        whole = any(all(cell for cell, name in zip(suspects[at], names, strict=True) if name) for at in totals)
+        if whole and totals != [np.flatnonzero(filled > 1)[-1:].sum()]:
+            aside[totals] = False
     return filled == 0, aside
 
 
 def _numeric_columns(rows: Sequence[Sequence[str]]) -> list[int]:
     width = max(map(len, rows), default=0)
     columns = [[row[i] for row in rows if i < len(row) and _is_filled(row[i])] for i in range(width)]
-    return [i for i, cells in enumerate(columns) if sum(bool(_FIGURE.fullmatch(c)) for c in cells) > len(cells) / 2]
+    return [
+        i for i, cells in enumerate(columns) if sum(bool(_FIGURE.fullmatch(c)) for c in cells) >= len(cells) / 2 > 0
+    ]
 
 
 def _is_filled(cell: str) -> bool:
@@ -140,9 +148,9 @@ def _is_units(row: Sequence[str], numeric: list[int]) -> bool:
 def _names(header: Sequence[str], below: Sequence[Sequence[str]]) -> list[str]:
     """A column without a name gets the one that pandas would give it, unless it is a margin."""
     names = [clean(cell) for cell in header]
-    named = [position for position, name in enumerate(names) if name]
-    for position, name in enumerate(names):
+    named = [position for position, name in enumerate(names) if name] or [0]
+    for position in set(range(len(names))).difference(named):
         used = sum(position < len(row) and bool(row[position]) for row in below)
-        if not name and (named[0] < position < named[-1] or used > (len(below) / 2 if position > named[-1] else 0)):
+        if named[0] < position < named[-1] or used > (len(below) / 2 if position > named[-1] else 0):
             names[position] = f"Unnamed: {position}"
     return names

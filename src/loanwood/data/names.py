@@ -19,6 +19,9 @@ _HINTS = {
     r"|address|street|direccion|domicilio|adresse|comments?|notes?|remarks?|observaciones)\b",
     "code": r"\b(zip|zipcode|postcode|postal|cp|plz|cep|msa|naics|nace|cnae|sic)\b|^(codigo|cod)\b|\bcode$",
     "date": r"\b(date|dt|fecha|fec|datum|dob|timestamp|opened|originated|issued|vintage)\b|^data\b| d$",
+    "time": r"\b(first|last|next|earliest|latest|since|until|end|closed|birth|born|day|month|mes|period|periodo)\b"
+    r"| (on|at)$",
+    "amount": r"\b(amount|amnt|amt|balance|bal|upb|income|salary|value|price|limit|importe|saldo|ingresos)\b",
     "year": r"\b(year|yr|ano|anio|annee|jahr|vintage|cohort|fy)\b",
     "start": r"\b(origination|originated|orig|issue|issued|opened|open|opening|application|applied|approval|approved"
     r"|disbursal|disbursement|disbursed|funded|granted|booked|start|formalizacion|concesion|apertura|alta|solicitud"

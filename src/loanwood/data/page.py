@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -44,21 +43,21 @@ class Page:
                     f"{origin.cite(int(stray.argmax()))}: the row has too many cells, with one in a column that has "
                     "no name. Name the column, or correct the row."
                 )
-            refuse_long_cells(column, name, origin)
         named = [position for position, name in enumerate(self.names) if name]
         names = [self.names[position] for position in named]
         asides = sorted([*self.asides, *self.origin.lines[aside]])
         return Page(cells.select(named).rename_columns(names), names, origin, asides)
 
-
-def refuse_long_cells(column: pa.ChunkedArray, name: str, origin: Origin) -> None:
-    if pa.types.is_string(column.type) and (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL_LENGTH:
-        rows = np.flatnonzero(flags(pc.greater(pc.utf8_length(column), MAX_CELL_LENGTH).combine_chunks()))
-        if len(rows):
-            raise InputError(
-                f'{origin.cite(rows[0])}, column "{name}": the cell is over the limit of {MAX_CELL_LENGTH:,} '
-                "characters. Shorten it, or remove the column."
-            )
+    def refuse_long_cells(self) -> None:
+        for name, column in zip(self.names, self.cells.columns, strict=True):
+            texts = column.type in (pa.string(), pa.large_string()) and column.get_total_buffer_size() > MAX_CELL_LENGTH
+            if texts and (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL_LENGTH:
+                long = flags(pc.greater(pc.utf8_length(column), MAX_CELL_LENGTH))
+                if long.any():
+                    raise InputError(
+                        f'{self.origin.cite(int(long.argmax()))}, column "{name}": the cell is over the limit of '
+                        f"{MAX_CELL_LENGTH:,} characters. Shorten it, or remove the column."
+                    )
 
 
 def refuse_too_wide(columns: int, source: str) -> None:

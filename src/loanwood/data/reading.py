@@ -66,7 +66,8 @@ def _pages(path: Path, sheet: str | None) -> Iterator[Page]:
     rows = 0
     try:
         refuse_too_large(path.stat().st_size, MAX_BYTES, path.name)
-        for page in _by_content(partial(path.open, "rb"), path.name, sheet):
+        for page in _by_content(lambda: path.open("rb"), path.name, sheet):
+            page.refuse_long_cells()
             rows += page.cells.num_rows
             yield page
     except (FileNotFoundError, NotADirectoryError):

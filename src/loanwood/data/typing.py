@@ -12,6 +12,7 @@ from loanwood.data.categories import is_too_varied, learn_category
 from loanwood.data.identifiers import BORROWER, ID, number_role, text_role
 from loanwood.data.names import suggests
 from loanwood.data.values import Dates, Numbers, Values
+from loanwood.errors import InputError
 from loanwood.scorer.column import Column
 from loanwood.scorer.origin import Origin
 from loanwood.scorer.schema import Schema
@@ -20,6 +21,7 @@ from loanwood.settings import Settings
 
 EMPTY = "only blanks and sentinels"
 CONSTANT = "the same value throughout"
+PERSONAL = "personal details"
 FREE_TEXT = "free text, or too many different values"
 _SENTINEL = re.compile(r"-?9{3,}(\.9*0?)?|-99(\.0)?")
 
@@ -83,8 +85,15 @@ def _set_aside(names: list[str], settings: Settings) -> dict[str, str]:
 
 def _read(name: str, values: Values, trusted: bool) -> Column | Dates:
     # A stray letter in an id or a postcode is no slip, so these names are not held to be numbers.
-    coded = not trusted and any(suggests(name, hint) for hint in ("id", "borrower", "code"))
-    read = None if coded else values.read(name)
+    coded = any(suggests(name, hint) for hint in ("id", "borrower", "code"))
+    timely = suggests(name, "date") or suggests(name, "time")
+    try:
+        read = None if coded and not timely and not trusted else values.read(name)
+    except InputError:
+        as_words = _text(name, values, trusted)
+        if as_words.note in (PERSONAL, BORROWER) or (as_words.note == ID and (coded or suggests(name, "serial"))):
+            return as_words
+        raise
     if isinstance(read, Dates):
         return read if not np.isnat(read.values).all() else Column(name, "ignored", EMPTY)
     if isinstance(read, Numbers):
@@ -105,7 +114,7 @@ def _number(name: str, read: Numbers, column: pa.ChunkedArray, trusted: bool) ->
     if not trusted and not read.unit and (role := number_role(name, numbers)):
         return Column(name, "ignored", role)
     if not trusted and suggests(name, "personal") and low >= 1e6:
-        return Column(name, "ignored", "personal details")
+        return Column(name, "ignored", PERSONAL)
 
     sizes = np.abs(numbers[numbers != 0])
     if len(sizes):
@@ -139,10 +148,10 @@ def _text(name: str, values: Values, trusted: bool) -> Column:
         return Column(name, "ignored", EMPTY)
     if not trusted:
         counts = distinct.counts[filled]
+        if suggests(name, "personal") and not suggests(name, "borrower") and (len(counts) > 12 or counts.min() == 1):
+            return Column(name, "ignored", PERSONAL)
         if role := text_role(name, distinct, filled):
             return Column(name, "ignored", role)
-        if suggests(name, "personal") and len(counts) > 12:
-            return Column(name, "ignored", "personal details")
         if is_too_varied(counts, len(distinct.codes)):
             return Column(name, "ignored", FREE_TEXT)
     return _varying(learn_category(name, distinct, missing))
@@ -158,14 +167,14 @@ def _identifiers(cells: pa.Table, columns: tuple[Column, ...], settings: Setting
     """The loan's id and the borrower's: those that the settings name, else those that were found."""
     found = {role: [column.name for column in columns if column.note == role] for role in (ID, BORROWER)}
     found[ID].sort(key=lambda name: not suggests(name, "id"))
-    candidates = [name for name in found[ID] + found[BORROWER] if not cells[name].null_count]
-    unique = [name for name in candidates if len(pc.unique(cells[name])) == cells.num_rows]
-    # A loan's id that repeats marks rows of one loan. A branch's or a dealer's does not.
-    repeated = [name for name in found[BORROWER] if name not in unique] + [
-        name for name in found[ID] if name in candidates and not unique and name == found[ID][0]
-    ]
+    full = [name for name in found[ID] + found[BORROWER] if not cells[name].null_count]
+    unique = [name for name in full if len(pc.unique(cells[name])) == cells.num_rows]
+    # Where no column is unique, an id that repeats marks the rows of one loan, which must share a fold too.
+    repeated = [name for name in found[BORROWER] if name not in unique] + ([] if unique else found[ID])
     given, names = settings.columns, cells.column_names
     return (
-        match_column(given.id, names) if given.id else next(iter(unique), None),
+        match_column(given.id, names)
+        if given.id
+        else next((name for name in unique if not suggests(name, "personal")), None),
         match_column(given.borrower, names) if given.borrower else next(iter(repeated), None),
     )

@@ -114,6 +114,8 @@ class Values:
         return self.numbers(name, figures)
 
     def _may_be_numbers(self, sample: pa.Array) -> bool:
+        if not matching(sample, r"\pN").any():
+            return bool(Distinct.of(sample).blank(self.settings.missing).all())
         figures = read_figures(sample, self.settings.missing)
         return 2 * np.isfinite(figures.under["."]).sum() >= figures.faulty(figures.unit()).sum()
 
@@ -130,8 +132,7 @@ class Values:
         numbers = numbers[~faulty & ~np.isnan(numbers)]
         words = pc.unique(column.filter(faulty))
         if len(pd.unique(numbers)) > _FEW_VALUES:
-            fractions = np.mean(numbers != np.floor(numbers)) > 0.5
-            return len(words) <= 5 or faulty.sum() <= len(numbers) * (1 if fractions else 0.1)
+            return len(words) <= 5 or faulty.sum() <= len(numbers)
         bands = matching(words, r"^\s*[<>≤≥]|\d\s*\+|\d\s*-\s*\d").any()
         return not bands and len(numbers) >= 3 and faulty.sum() <= max(1, len(numbers) / 200)
 
@@ -200,5 +201,10 @@ def _code_dates(name: str, numbers: np.ndarray) -> bool:
     if 1850 <= low <= high <= 2100:
         return named or suggests(name, "year")
     if 190001 <= low <= high <= 210012 or 19000101 <= low <= high <= 21001231:
-        return named or not (suggests(name, "id") or suggests(name, "serial"))
-    return named and (10_000 <= low <= high <= 75_000 or 3e8 <= low <= high <= 4e9 or 3e11 <= low <= high <= 4e12)
+        return named or suggests(name, "time") or not (suggests(name, "id") or suggests(name, "serial"))
+    if suggests(name, "amount") or np.mean(numbers % 50 == 0) > 0.5 > np.mean(numbers % 3600 == 0):
+        return False
+    if named:
+        return 10_000 <= low <= high <= 75_000 or 3e8 <= low <= high <= 4e9 or 3e11 <= low <= high <= 4e12
+    hinted = any(suggests(name, hint) for hint in ("time", "start", "maturity"))
+    return hinted and len(numbers) >= 20 and 20_000 <= low <= high <= 60_000

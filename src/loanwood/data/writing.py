@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +15,7 @@ from loanwood.errors import InputError
 from loanwood.files import written_whole
 from loanwood.scorer.text import as_array, as_text, flags, flat, matching
 
-Frame = pd.DataFrame | pa.Table
+Frame: TypeAlias = pd.DataFrame | pa.Table
 
 _SHEET_ROWS = 1_048_576
 _FORMULA_STARTS = pa.array(list("=+-@\t\r"))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from loanwood.data.names import suggests
 from loanwood.data.reading import stream_cells
 from loanwood.data.values import parse_text
 from loanwood.data.writing import check_output, write_table
@@ -16,6 +17,7 @@ from loanwood.portfolio.reasons import name_reasons
 from loanwood.progress import stage
 from loanwood.scorer.model import Model
 from loanwood.scorer.origin import Origin
+from loanwood.scorer.schema import Schema
 from loanwood.scorer.tape_check import TapeCheck
 from loanwood.scorer.text import as_table, find_column, match_column
 
@@ -78,7 +80,7 @@ def _scored(
             conventions = typed.conventions
             check.add(typed)
             probability, refused = model.assess(typed.inputs)
-            scores = _ids(cells, id_column, schema.id_column, summary.loans) | {
+            scores = _ids(cells, id_column, schema, summary.loans) | {
                 "default_probability": pa.array(probability),
                 "decision": _DECISIONS.take(refused.astype(np.int8)),
             }
@@ -95,10 +97,13 @@ def _scored(
     summary.unseen = {name: int(count) for name, count in check.unseen.items() if count}
 
 
-def _ids(cells: pa.Table, asked: str | None, trained: str | None, before: int) -> dict[str, pa.Array]:
+def _ids(cells: pa.Table, asked: str | None, schema: Schema, before: int) -> dict[str, pa.Array]:
     """The loans' ids as typed; for a tape that has none, their positions from 1."""
     names = cells.column_names
-    name = find_column(asked, names) if asked else trained and match_column(trained, names)
+    name = find_column(asked, names) if asked else schema.id_column and match_column(schema.id_column, names)
+    if not name:
+        others = [other for other in names if suggests(other, "id") and not suggests(other, "borrower")]
+        name = next((other for other in others if not match_column(other, schema.needed)), None)
     if not name:
         return {"row": pa.array(np.arange(before, before + cells.num_rows) + 1)}
     return {name: pa.array(parse_text(cells, name))}

@@ -11,14 +11,13 @@ import pyarrow as pa
 from .dates import Days
 from .numbers import Figures, is_known_unit
 from .origin import cell_error
-from .text import Distinct, as_text, is_blank, key
+from .text import SYNONYMS, Distinct, as_text, is_blank, key
 
 Kind = Literal["number", "category", "date", "ignored"]
 
 OTHER = "(other)"
 """The level that pools a column's rare values."""
 UNSEEN = -2
-_SYNONYMS = {"1": "true", "0": "false", "true": "1", "false": "0"}
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ class Column:
             return self._positions[spelt]
         if is_blank(spelt, blanks):
             return -1 if self.blank_level is None else self._positions[key(self.blank_level)]
-        return self._positions.get(_SYNONYMS.get(spelt, ""), UNSEEN)
+        return self._positions.get(SYNONYMS.get(spelt, ""), UNSEEN)
 
     @cached_property
     def _positions(self) -> dict[str, int]:

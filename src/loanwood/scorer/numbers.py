@@ -1,5 +1,7 @@
 """Numbers as people write them: either decimal mark, thousands marks, currencies, units and accountants' signs."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,16 +20,18 @@ _FORMS = {
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _CODES = "eur|usd|gbp|chf|jpy|cny|inr|brl|mxn|cad|aud|pln|sek|nok|dkk|czk|huf|ron|cop|clp|ars|pen|zar|dm|rs|kr|zł"
 _DRESSED = (
-    rf"(?i)^(?P<open>\(?) ?(?P<sign>[+-]?) ?(?P<before>(?:us|nt|hk|[racs])?\p{{Sc}}|(?:{_CODES})\.?|) ?"
-    r"(?P<inner>[(+-]?) ?(?P<digits>[\d.,]*\d(?:e[+-]?\d+)?|\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d+)?)"  # noqa: RUF001
-    r"(?P<late>[)-]?)(?P<after> ?(?:%|\p{Sc}|\pL+\d?\.?)|) ?(?P<close>[)-]?)$"
+    rf"""(?i)^(?P<head>"?\(? ?[+-]? ?(?P<before>(?:us|nt|hk|[racs])?\p{{Sc}}|(?:{_CODES})\.?|) ?[(+-]? ?)"""
+    r"(?:[\d.,]*\d(?:e[+-]?\d+)?|\d{1,3}(?:[ '\x{2019}]\d{3})+(?:[.,]\d+)?)"
+    r"""(?P<tail>[)-]?(?P<after> ?(?:%|\p{Sc}|\pL+\d?\.?)|) ?[)-]?"?)$"""
 )
+_ALL_TWOS = bytes.maketrans(b"0123456789", b"2" * 10)
 _UNITS = {
     spelling: unit
     for unit, spellings in {
         "€": "eur euro euros",
         "$": "usd us$ dollar dollars",
         "£": "gbp",
+        "zl": "zl pln",
         "months": "month months mo mos mth mths mes meses mois monat monate mese mesi",
         "years": "year years yr yrs ano anos an ans jahr jahre anno anni",
         "days": "day days dia dias jour jours tag tage giorno giorni",
@@ -128,6 +132,8 @@ def _read_plain(texts: pa.Array) -> Figures | None:
 
 def _read_distinct(distinct: Distinct, missing: Sequence[str]) -> Figures:
     blank = distinct.blank(missing)
+    if plain := _read_plain(pc.if_else(blank, None, distinct.values)):
+        return Figures({mark: numbers[distinct.codes] for mark, numbers in plain.under.items()}, plain.marks)
     under = {mark: _read_bare(distinct.values, mark) for mark in ".,"}
     units: dict[str, np.ndarray] = {}
     dressed = np.flatnonzero(np.isnan(under["."]) & np.isnan(under[","]) & ~blank)
@@ -161,27 +167,49 @@ def _read_bare(texts: pa.Array, mark: str) -> np.ndarray:
 
 
 def _undress(texts: pa.Array) -> tuple[pa.Array, np.ndarray, dict[str, np.ndarray]]:
-    """Split cells like "(1 234,50 €)" into digits, a sign and a unit. The sign is NaN where they are no number."""
-    texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "\N{MINUS SIGN}", "-")
-    found = pc.extract_regex(pc.utf8_trim(texts, '"'), _DRESSED)
-    part = dict(zip(found.type.names, found.flatten(), strict=True))
-    digits = pc.replace_substring_regex(part.pop("digits"), "[ '\N{RIGHT SINGLE QUOTATION MARK}]", "")
-    dress = Distinct.of(pc.binary_join_element_wise(*part.values(), "|"))
-    signs = np.full(len(dress.values), np.nan)
+    """Split cells like "(1 234,50 €)" into digits, a sign and a unit. The sign is NaN where they are no number.
+
+    A million amounts have only a few shapes, such as "(2 222,22 €)", and the pattern is run on those.
+    """
+    encoded = _shapes(texts)
+    if any(not unicodedata.is_normalized("NFKC", shape) for shape in encoded.dictionary.to_pylist()):
+        texts = pc.utf8_normalize(texts, "NFKC")
+        encoded = _shapes(texts)
+    codes = encoded.indices.to_numpy()
+    found = pc.extract_regex(pc.replace_substring(encoded.dictionary, "\N{MINUS SIGN}", "-"), _DRESSED)
+    signs = np.full(len(found), np.nan)
     worn: dict[str, np.ndarray] = {}
-    for position, text in enumerate(dress.values.to_pylist()):
-        if not text:
+    spans: dict[tuple[int, int], list[int]] = {}
+    for position, part in enumerate(found.to_pylist()):
+        sign, unit = _sign_and_unit(part) if part else (np.nan, "")
+        # Where many different words follow the digits, these are addresses or the like.
+        if np.isnan(sign) or (unit and unit not in worn and len(worn) >= 20):
             continue
-        opening, sign, before, inner, late, after, closing = text.split("|")
-        marks = opening + sign + inner + late + closing
-        names = {_UNITS.get(name, name) for name in (unaccented(key(x)).rstrip(".") for x in (before, after)) if name}
-        unit = min(names, default="")
-        # A letter stuck to the digits is more likely a slip of the finger, as in 12,5O, than a unit.
-        slip = after[:1].isalpha() and not is_known_unit(unit)
-        if marks in ("", "+", "-", "()") and len(names) < 2 and not slip:
-            signs[position] = -1 if marks in ("-", "()") else 1
-            if unit and (unit in worn or len(worn) < 20):
-                worn.setdefault(unit, np.zeros(len(signs), bool))[position] = True
-            elif unit:  # so many different words follow the digits that these are addresses or the like
-                signs[position] = np.nan
-    return digits, signs[dress.codes], {unit: wearing[dress.codes] for unit, wearing in worn.items()}
+        signs[position] = sign
+        if unit:
+            worn.setdefault(unit, np.zeros(len(signs), bool))[position] = True
+        spans.setdefault((len(part["head"]), len(part["tail"])), []).append(position)
+    digits = texts
+    for (head, tail), positions in spans.items():
+        digits = pc.if_else(np.isin(codes, positions), pc.utf8_slice_codeunits(texts, head, -tail or None), digits)
+    for gap in " '\N{RIGHT SINGLE QUOTATION MARK}":
+        digits = pc.replace_substring(digits, gap, "")
+    return digits, signs[codes], {unit: wearing[codes] for unit, wearing in worn.items()}
+
+
+def _shapes(texts: pa.Array) -> pa.DictionaryArray:
+    validity, offsets, data = texts.buffers()
+    shaped = pa.py_buffer(data.to_pybytes().translate(_ALL_TWOS))
+    return pa.Array.from_buffers(
+        texts.type, len(texts), [validity, offsets, shaped], offset=texts.offset
+    ).dictionary_encode()
+
+
+def _sign_and_unit(part: dict[str, str]) -> tuple[float, str]:
+    marks = re.sub(r"[^-+()]", "", part["head"] + part["tail"])
+    spellings = [unaccented(key(part[side])).rstrip(".") for side in ("before", "after") if part[side]]
+    units = {_UNITS.get(spelling, spelling) for spelling in spellings}
+    unit = min(units, default="")
+    # A letter stuck to the digits is more likely a slip of the finger, as in 12,5O, than a unit.
+    slip = part["after"][:1].isalpha() and not is_known_unit(unit)
+    return (np.nan if slip or len(units) > 1 else {"": 1, "+": 1, "-": -1, "()": -1}.get(marks, np.nan)), unit

@@ -14,7 +14,7 @@ from .column import UNSEEN, Column, Kind
 from .dates import months_between, read_days
 from .numbers import read_figures
 from .origin import Origin
-from .text import BLANKS, as_table, key, match_column
+from .text import as_table, blank_keys, match_column
 
 FORMAT = 1
 
@@ -80,8 +80,8 @@ class Schema:
             values[column.name] = -months if column.ahead else months
         unseen = {}
         for column in self._of_kind("category"):
-            codes = column.codes(cells[names[column.name]], self._blanks)
-            unseen[column.name] = np.count_nonzero(codes == UNSEEN)
+            codes = column.codes(cells[names[column.name]], blank_keys(self.missing))
+            unseen[column.name] = int(np.count_nonzero(codes == UNSEEN))
             values[column.name] = column.categories(codes)
         inputs = {column.name: values[column.name] for column in self.inputs}
         return Typed(pd.DataFrame(inputs, index=pd.RangeIndex(cells.num_rows), copy=False), unseen, proven)
@@ -110,8 +110,9 @@ class Schema:
         if stored.get("format") != FORMAT:
             raise InputError("This model's schema is from a newer loanwood, or is damaged. Upgrade, or train again.")
         try:
-            columns = tuple(Column(**_with_tuples(column)) for column in stored["columns"])
-            return cls(**{k: v for k, v in _with_tuples(stored).items() if k != "format"} | {"columns": columns})
+            fields = _with_tuples({name: value for name, value in stored.items() if name != "format"})
+            fields["columns"] = tuple(Column(**_with_tuples(column)) for column in stored["columns"])
+            return cls(**fields)
         except (KeyError, TypeError, AttributeError):
             raise InputError("This model's schema is damaged. Use another version, or train again.") from None
 
@@ -136,10 +137,6 @@ class Schema:
     @cached_property
     def _names(self) -> frozenset[str]:
         return frozenset(column.name for column in self.columns)
-
-    @cached_property
-    def _blanks(self) -> frozenset[str]:
-        return BLANKS | {key(value) for value in self.missing}
 
 
 def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ _RESCALED = 50
 """How many times larger or smaller a tape's typical value must be. Cents, or percent for shares, give 100."""
 _FAR = 10
 """How many times beyond anything in training a single value must be."""
+_VARIED = 8
 _ENOUGH = 30
 _SAMPLE = 2_000
 
@@ -54,11 +55,14 @@ class TapeCheck:
         if not len(sizes):
             return None
         least, low, usual, high, greatest = column.sizes
-        if len(sizes) < _ENOUGH:  # a few loans can be odd ones, so each must lie far outside all that was seen
-            outside = sizes.min() > _FAR * greatest or (sizes.max() < least / _FAR and least > usual / _RESCALED)
+        middle = np.median(sizes)
+        if (
+            len(np.unique(sizes)) < _VARIED
+        ):  # a few loans can be odd ones, so they must lie far outside all that was seen
+            outside = middle > _FAR * greatest or (middle < least / _FAR and least > usual / _RESCALED)
         else:
             outside = np.quantile(sizes, 0.25) > high or np.quantile(sizes, 0.75) < low
-        ratio = np.median(sizes) / usual
+        ratio = middle / usual
         if not outside or 1 / _RESCALED < ratio < _RESCALED:
             return None
         times = float(f"{max(ratio, 1 / ratio):.1g}")

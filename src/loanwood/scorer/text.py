@@ -22,11 +22,13 @@ BLANKS = frozenset(
 )
 BLANK_FIGURES = BLANKS | {"none", "nd", "inf", "-inf", "+inf", "infinity", "-infinity", "∞"}
 """Among numbers and dates these are blank too. Among categories "none" is an answer, and ND is North Dakota."""
+SYNONYMS = {"1": "true", "0": "false", "true": "1", "false": "0"}
+"""Databases and spreadsheets write a flag either way."""
 _DATED_BLANK = "nd4-"  # ESMA's "not available until", followed by a date
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 _GUARDED_FORMULA = re.compile(r"^'(?=[=+\-@])")
-_PLAIN_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,]0{1,2}|[.,]0{4,}|(\.\d*[1-9])0*)?")
+_PLAIN_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,]0*|(\.\d*[1-9])0*)?")
 
 
 def clean(value: object) -> str:
@@ -44,7 +46,12 @@ def key(value: object) -> str:
     return "".join(number.groups("")) if number else text
 
 
-def is_blank(cell_key: str, blanks: frozenset[str] = BLANKS) -> bool:
+@lru_cache
+def blank_keys(missing: tuple[str, ...]) -> frozenset[str]:
+    return BLANKS | {key(value) for value in missing}
+
+
+def is_blank(cell_key: str, blanks: frozenset[str]) -> bool:
     return cell_key in blanks or cell_key.startswith(_DATED_BLANK)
 
 
