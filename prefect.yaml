@@ -23,3 +23,15 @@ deployments:
   - name: manual
     entrypoint: loanwood.flows.monthly.monthly
     work_pool: *pool
+
+  - name: manual
+    entrypoint: loanwood.flows.portfolio.select
+    work_pool: *pool
+
+  - name: manual
+    entrypoint: loanwood.flows.portfolio.monitor
+    work_pool: *pool
+
+  - name: manual
+    entrypoint: loanwood.flows.portfolio.project
+    work_pool: *pool

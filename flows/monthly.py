@@ -55,7 +55,7 @@ def _train(name: str, extract: Extract, checked: Checked, settings: Settings, st
     if earlier and earlier.finished:
         return tasks.summarise(store, name, earlier.version, repeated=True)
     comparison = tasks.compare(checked.loans, settings)
-    model = tasks.refit_winner(name, extract, checked.loans, comparison, settings)
+    model = tasks.refit_winner(name, extract, checked, comparison, settings)
     version = earlier.version if earlier else tasks.register(store, model, comparison, extract, settings)
     model = replace(model, version=version)
     tasks.promote(store, model, checked.loans, comparison, settings)

@@ -10,6 +10,7 @@ from loanwood.data.loans import Loans
 from loanwood.data.prepare import prepare_loans
 from loanwood.data.writing import write_table
 from loanwood.errors import CheckFailed
+from loanwood.expectations.book import check_book
 from loanwood.expectations.table import table_suites
 from loanwood.expectations.validation import Verdict, validate
 from loanwood.files import written_whole
@@ -32,8 +33,6 @@ def check_extract(extract: Extract, settings: Settings, workspace: Workspace) ->
     with stage("Checking the loans"), written_whole(folder) as draft:
         verdicts: list[Verdict] = []
         if extract.is_book:
-            from loanwood.expectations.book import check_book
-
             verdicts += validate(check_book(extract, settings), draft / "history")
         if all(verdict.passed for verdict in verdicts):
             loans = prepare_loans(extract, settings)

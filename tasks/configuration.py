@@ -9,6 +9,7 @@ from loanwood.settings.section import read_toml
 from loanwood.workspace import Workspace
 
 EXAMPLE = "example"
+_ABOUT_THE_SOURCE = {"name", "source", "columns", "target", "history", "checks"}
 
 
 def saved_settings(workspace: Workspace) -> Settings | None:
@@ -17,7 +18,7 @@ def saved_settings(workspace: Workspace) -> Settings | None:
         return None
     settings = Settings.checked(read_toml(workspace.settings_file), workspace.settings_file.name)
     loans = settings.source.loans
-    if "name" not in settings.model_fields_set and loans and not settings.source.url_env:
+    if "name" not in settings.model_fields_set and loans and not settings.source.in_database:
         return settings.changed(name=usable_name(Path(loans).stem))
     return settings
 
@@ -27,7 +28,8 @@ def load_settings(
 ) -> Settings:
     """The saved settings, pointed at `file` if one is given, with `flags` laid over them.
 
-    With neither settings nor a file this gives the built-in example, if `example` allows it.
+    Flags that list columns add to the saved lists. With neither settings nor a file this gives the built-in example,
+    if `example` allows it.
     """
     settings = saved_settings(workspace)
     if file is not None:
@@ -38,18 +40,18 @@ def load_settings(
         settings = example_settings(workspace)
     elif settings is None:
         raise InputError(f"{workspace.root} has no loanwood.toml. Write one with `loanwood init FILE`.")
-    return settings.changed(**flags or {})
+    changes = dict(flags or {})
+    if columns := changes.get("columns"):
+        added = {key: [*getattr(settings.columns, key), *more] for key, more in columns.items() if type(more) is list}
+        changes["columns"] = columns | added
+    return settings.changed(**changes)
 
 
 def _for_file(settings: Settings, file: Path) -> Settings:
     if not file.is_file():
         raise InputError(f"{file}: {'a folder, not a file' if file.is_dir() else 'no such file'}. Check the path.")
-    if settings.source.history and settings.source.url_env:
-        raise InputError(
-            f"loanwood.toml describes a loan book in a database, and {file.name} is a file. "
-            "Leave the file out, or give it a workspace of its own with --workspace."
-        )
-    named = "name" in settings.model_fields_set
-    return settings.changed(
-        name=settings.name if named else usable_name(file.stem), source={"loans": str(file.resolve()), "url_env": None}
-    )
+    if settings.history or settings.source.in_database:
+        # These settings describe other loans, whose champion this file's model must not replace.
+        settings = Settings.model_validate(settings.model_dump(exclude_unset=True, exclude=_ABOUT_THE_SOURCE))
+    name = settings.name if "name" in settings.model_fields_set else usable_name(file.stem)
+    return settings.changed(name=name, source={"loans": str(file.resolve())})

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from prefect import get_run_logger
 from prefect.artifacts import create_table_artifact
 
 from loanwood.data.extract import Extract
@@ -35,7 +36,12 @@ def read_settings(workspace: Workspace, file: str | None, flags: dict[str, Any] 
 
 @step
 def extract_loans(settings: Settings, workspace: Workspace, month: str | None) -> Extract:
-    return extract(settings, workspace, month)
+    extracted = extract(settings, workspace, month)
+    restated = ", ".join(extracted.restated) or "none"
+    get_run_logger().info(
+        "Extract %s: %d months read; restated: %s", extracted.digest, len(extracted.fetched), restated
+    )
+    return extracted
 
 
 @step
@@ -68,13 +74,15 @@ def compare(loans: Loans, settings: Settings) -> Comparison:
 
 
 @step
-def refit_winner(name: str, extracted: Extract, loans: Loans, comparison: Comparison, settings: Settings) -> Model:
+def refit_winner(name: str, extracted: Extract, checked: Checked, comparison: Comparison, settings: Settings) -> Model:
     assert comparison.winner
+    loans = checked.loans
+    made = provenance(extracted, loans, comparison, settings, tape_only=name != settings.name)
     return Model(
         schema=loans.schema,
         fitted=refit(loans, comparison.winner, settings),
         twin=comparison.twin if extracted.is_book else None,
-        provenance=provenance(extracted, loans, comparison, settings, tape_only=name != settings.name),
+        provenance=made | {"checks": list(checked.verdicts["check"])},
         name=name,
     )
 

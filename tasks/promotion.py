@@ -80,7 +80,7 @@ def _judge(store: Store, model: Model, loans: Loans, comparison: Comparison, set
         latest.defaulted,
         settings,
     )
-    return Decision(not result.clearly_worse, f"It passed the gates. Against version {reigning}: {result.sentence}")
+    return Decision(not result.clearly_worse, f"It passed the gates. Against version {reigning}, {result.sentence}")
 
 
 def _why_no_contest(challenger: Model, champion: Model) -> str | None:

@@ -36,7 +36,7 @@ def describe_loans(extract: Extract, loans: Loans) -> dict[str, Any]:
         "label": loans.label,
         "left_out": loans.left_out,
         "columns": loans.schema.kinds,
-        "notices": list(loans.notices),
+        "notices": _notices(extract, loans),
     }
 
 
@@ -52,7 +52,7 @@ def describe_comparison(extract: Extract, loans: Loans, comparison: Comparison) 
         "failures": comparison.failures,
         "winner": comparison.winner,
         "why": comparison.why,
-        "notices": [*loans.notices, *comparison.notices],
+        "notices": [*_notices(extract, loans), *comparison.notices],
     }
 
 
@@ -71,6 +71,11 @@ def provenance(
         "versions": {"loanwood": f"{loanwood.__version__}+{_code_digest()[:12]}", "python": platform.python_version()}
         | {library: version(library) for library in _LIBRARIES},
     }
+
+
+def _notices(extract: Extract, loans: Loans) -> list[str]:
+    restated = f"The source has restated these months since the last extract: {', '.join(extract.restated)}."
+    return [*loans.notices, restated] if extract.restated else list(loans.notices)
 
 
 @cache

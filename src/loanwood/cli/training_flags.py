@@ -41,6 +41,19 @@ class TrainingFlags:
     models: Annotated[str | None, Option(metavar="a,b", help="The models to compare, or all.")] = None
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the folds and the models. Default: 0.")] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet to read in a workbook.")] = None
+    protected: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column to report by, and never learn from. Repeatable.")
+    ] = None
+    category: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column of codes that look like numbers. Repeatable.")
+    ] = None
+    missing: Annotated[list[str] | None, Option(metavar="V", help="A value that stands for a blank. Repeatable.")] = (
+        None
+    )
+    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark, where the file cannot tell.")] = None
+    dates: Annotated[
+        str | None, Option(metavar="ORDER", help="day_first or month_first, where the file cannot tell.")
+    ] = None
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="The month to process. Default: the latest.")] = None
     workspace: WorkspaceFlag = None
 
@@ -49,20 +62,20 @@ class TrainingFlags:
         return Workspace.at(self.workspace)
 
     def changes(self) -> dict[str, Any]:
-        """The flags as settings. Excluded and trusted columns add to those of loanwood.toml; the rest replace."""
-        from loanwood.settings.table import Columns
-        from loanwood.tasks.configuration import saved_settings
-
-        saved = saved_settings(self.folder)
-        columns = saved.columns if saved else Columns()
+        """The flags that were given, in the shape of the settings."""
         tables = {
             "source": {"sheet": self.sheet},
             "target": {"column": self.target, "default": self.default_value, "good": self.good_value},
             "columns": {
                 "id": self.id,
                 "borrower": self.borrower,
-                "exclude": self.exclude and [*columns.exclude, *self.exclude],
-                "trusted": self.trust and [*columns.trusted, *self.trust],
+                "exclude": self.exclude,
+                "trusted": self.trust,
+                "protected": self.protected,
+                "categories": self.category,
+                "missing": self.missing,
+                "decimal": self.decimal,
+                "dates": self.dates,
             },
             "costs": {"missed_default": self.missed_default_cost},
             "models": {"compare": self.models},
