@@ -10,7 +10,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [RandomForestClassifier(10), CartClassifier(), C5Classifier(3)],
+    [RandomForestClassifier(10), RandomForestClassifier(5, bootstrap=False), CartClassifier(), C5Classifier(3)],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_check(estimator, check):

@@ -35,6 +35,7 @@ class CartClassifier(TreeClassifier):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         ccp_alpha: float | None = None,
         cv: Any = 5,
         oob_score: Any = False,
@@ -45,6 +46,7 @@ class CartClassifier(TreeClassifier):
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.ccp_alpha = ccp_alpha
         self.cv = cv
         self.oob_score = oob_score
@@ -57,6 +59,7 @@ class CartClassifier(TreeClassifier):
         growth = Growth(
             node_size=count_of(self.min_samples_split, len(binned)) - 1,
             min_rows=count_of(self.min_samples_leaf, len(binned)),
+            min_weight=self.min_weight_fraction_leaf * (len(binned) if weights is None else weights.sum()),
             max_depth=self.max_depth,
             criterion=CRITERIA[self.criterion],
         )

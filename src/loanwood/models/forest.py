@@ -44,6 +44,7 @@ class RandomForestClassifier(TreeClassifier):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = "sqrt",
         bootstrap: bool = True,
         max_samples: float | None = None,
@@ -58,6 +59,7 @@ class RandomForestClassifier(TreeClassifier):
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_features = max_features
         self.bootstrap = bootstrap
         self.max_samples = max_samples
@@ -85,6 +87,7 @@ class RandomForestClassifier(TreeClassifier):
             columns_per_split=self._columns_per_split(columns),
             node_size=count_of(self.min_samples_split, rows) - 1,
             min_leaf=count_of(self.min_samples_leaf, rows),
+            min_weight_share=self.min_weight_fraction_leaf,
             max_depth=self.max_depth,
             criterion=CRITERIA[self.criterion],
             seed=self._seed(),

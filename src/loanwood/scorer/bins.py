@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .compiling import in_threads, kernel, spans
+from .compiling import LANES, count_below, in_threads, kernel, spans
 
 CODES = 256
 BLANK = 0
@@ -37,6 +37,11 @@ class Bins:
         return 2 + np.where(self.is_category, [len(levels) for levels in self.levels], (self.edges < np.inf).sum(1))
 
     @cached_property
+    def _guides(self) -> np.ndarray:
+        """The last edge of each block of sixteen, so that two vector comparisons find a code."""
+        return np.ascontiguousarray(self.edges[:, LANES - 1 :: LANES])
+
+    @cached_property
     def _level_codes(self) -> list[dict[str, int]]:
         return [{level: code for code, level in enumerate(levels, FIRST_LEVEL)} for levels in self.levels]
 
@@ -50,7 +55,7 @@ class Bins:
             return codes
 
         def encode_rows(rows: slice) -> None:
-            encode(np.require(table[rows], np.float64, "CW"), self.edges, codes[rows], 0)
+            encode(np.require(table[rows], np.float64, "CW"), self.edges, self._guides, codes[rows], 0)
 
         blocks = spans(len(table), max(BLOCK_CELLS // table.shape[1], 128))
         list(in_threads(encode_rows, blocks, threads))
@@ -73,7 +78,7 @@ class Bins:
             codes[:, position] = np.array([*(known.get(level, OTHER) for level in levels), BLANK], np.uint8)[indices]
         else:
             values = np.require(numbers(column, self.names[position]), np.float64, "CW")
-            encode(values.reshape(-1, 1), self.edges, codes, position)
+            encode(values.reshape(-1, 1), self.edges, self._guides, codes, position)
 
     def take(self, columns: np.ndarray) -> "Bins":
         names, levels = (tuple(field[column] for column in columns) for field in (self.names, self.levels))
@@ -154,13 +159,11 @@ def require(sound: bool | np.bool_, name: str) -> None:
 
 
 @kernel
-def encode(values: np.ndarray, edges: np.ndarray, codes: np.ndarray, first_column: int) -> None:
+def encode(values: np.ndarray, edges: np.ndarray, guides: np.ndarray, codes: np.ndarray, first_column: int) -> None:
     for column in range(values.shape[1]):
         target = np.uint64(first_column + column)
-        own_edges = edges[target]
+        own_edges, own_guides = edges[target], guides[target]
         for row in range(values.shape[0]):
-            value, below = values[row, column], 0
-            for halving in range(8):
-                step = 128 >> halving
-                below += step * (own_edges[below + step - 1] < value)
-            codes[row, target] = below + (value == value)
+            value = values[row, column]
+            block = count_below(own_guides, 0, value)
+            codes[row, target] = LANES * block + count_below(own_edges, block, value) + (value == value)

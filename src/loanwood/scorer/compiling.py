@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 
+LANES = 16
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -30,6 +33,23 @@ def subkernel(function: Callable[..., Any]) -> Any:
     return njit(error_model="numpy", _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(
         function
     )
+
+
+@intrinsic
+def count_below(typing: Any, array: Any, block: Any, limit: Any) -> Any:
+    """How many of the sixteen items in this block of an array are less than the limit, in one vector comparison."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        vector, index = ir.VectorType(context.get_data_type(array.dtype), LANES), ir.IntType(32)
+        first = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, vector.as_pointer())
+        items = builder.load(builder.gep(first, [arguments[1]]), align=4)
+        limits = builder.insert_element(vector(None), arguments[2], index(0))
+        limits = builder.shuffle_vector(limits, limits, ir.VectorType(index, LANES)(None))
+        compare = builder.fcmp_ordered if isinstance(array.dtype, types.Float) else builder.icmp_signed
+        mask = builder.bitcast(compare("<", items, limits), ir.IntType(LANES))
+        return builder.ctpop(builder.zext(mask, ir.IntType(64)))
+
+    return types.int64(array, types.int64, array.dtype), generate
 
 
 def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> Iterator[Result]:

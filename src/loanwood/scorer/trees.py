@@ -7,24 +7,26 @@ from typing import Self
 
 import numpy as np
 
-from .bins import BLANK, CODES, FIRST_LEVEL, OTHER, Bins, Table, require, stored
+from ..errors import InputError
+from .bins import BLANK, FIRST_LEVEL, OTHER, Bins, Table, require, stored
 from .compiling import in_threads, spans
 from .walking import (
-    ABREAST,
     COLUMN_MASK,
     LEFT_SHIFT,
     NUMBER_RULES,
     RULE_MASK,
     RULE_SHIFT,
+    RULE_WORDS,
     SHARED_RULES,
-    Paths,
     credit_columns,
     walk,
+    walkers,
 )
 
 Positions = Sequence[int] | np.ndarray
 ROWS_PER_WALK = 1 << 15
-LEAVES_PER_WALK = 1 << 22
+LEAVES_PER_WALK = 1 << 20
+ROWS_PER_THREAD = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +42,8 @@ class Trees:
     """The weight of the training loans in the node."""
     rows: np.ndarray
     """The number of distinct training loans in the node."""
-    rule_starts: np.ndarray
     subsets: np.ndarray
-    """The rules of the splits on categories. Tree t has `rule_starts[t]:rule_starts[t + 1]`."""
+    """The rules of the splits on categories, one after another."""
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -59,7 +60,7 @@ class Trees:
     @cached_property
     def left(self) -> np.ndarray:
         """The position of each node's left child, or -1. The right child follows it."""
-        return np.where(self.nodes != 0, self.starts[self.tree] + (self.nodes >> LEFT_SHIFT), -1)
+        return np.where(self.nodes != 0, np.arange(len(self.nodes)) + (self.nodes >> LEFT_SHIFT), -1)
 
     @cached_property
     def parent(self) -> np.ndarray:
@@ -68,31 +69,30 @@ class Trees:
         return parent
 
     @cached_property
-    def paths(self) -> Paths:
-        return Paths(self.starts, self.nodes, self.rule_starts, np.concatenate([SHARED_RULES, self.subsets]))
+    def rules(self) -> np.ndarray:
+        return np.concatenate([SHARED_RULES, self.subsets])
 
     def right_codes(self, node: int) -> np.ndarray:
         """For each of the 256 codes, whether this split sends it right."""
-        rule = (self.nodes[node] >> RULE_SHIFT) & RULE_MASK
-        bits = self.paths.rules[rule + self.rule_starts[self.tree[node]] * (rule >= NUMBER_RULES)]
+        bits = self.rules.reshape(-1, RULE_WORDS)[_rule(self.nodes[node])]
         return np.unpackbits(bits.astype("<i8").view(np.uint8), bitorder="little").astype(bool)
 
     def score(self, codes: np.ndarray, threads: int = 1) -> np.ndarray:
         """The mean value of the leaves that each row reaches."""
-        sums, no_leaves = np.zeros(len(codes)), np.empty((0, 0), np.int64)
-        blocks = spans(len(codes), ROWS_PER_WALK, threads if len(codes) > ABREAST else 1)
+        sums, no_leaves = np.zeros(len(codes)), np.empty(0, np.int64)
+        blocks = spans(len(codes), ROWS_PER_WALK, min(threads, len(codes) // ROWS_PER_THREAD + 1))
         list(in_threads(lambda rows: self._walk(codes[rows], sums[rows], no_leaves), blocks, threads))
         return sums / len(self)
 
     def leaves(self, codes: np.ndarray) -> np.ndarray:
         """Trees by rows: the position of the leaf reached."""
         leaves = np.empty((len(self), len(codes)), np.int64)
-        self._walk(codes, np.zeros(len(codes)), leaves)
+        self._walk(codes, np.zeros(len(codes)), leaves.ravel())
         return leaves
 
     def _walk(self, codes: np.ndarray, sums: np.ndarray, leaves: np.ndarray) -> None:
-        scratch = np.empty((3, ABREAST), np.uint32)
-        walk(self.paths, self.value, np.require(codes, np.uint8, "CW"), scratch, sums, leaves)
+        codes = np.require(codes, np.uint8, "CW")
+        walk(self.starts[:-1], self.nodes, self.rules, self.value, codes, walkers(), sums, leaves)
 
     def contributions(self, codes: np.ndarray) -> np.ndarray:
         """Rows by columns: how far the splits on each column moved the row's score (Saabas's method)."""
@@ -107,26 +107,36 @@ class Trees:
         return replace(self, value=(np.sign(self.value - np.float32(0.5)) + 1) / 2)
 
     def take(self, positions: Positions) -> "Trees":
-        positions = np.arange(len(self))[np.asarray(positions, np.int64)]
-        starts, nodes = _gather(self.starts, positions)
-        rule_starts, rules = _gather(self.rule_starts, positions)
-        per_node = (array[nodes] for array in (self.nodes, self.value, self.draws, self.rows))
-        return Trees(starts, *per_node, rule_starts, self.subsets[rules])  # type: ignore[call-arg]
+        positions = np.asarray(positions, np.int64)
+        lengths = np.diff(self.starts)[positions]
+        starts = np.r_[0, lengths.cumsum()]
+        sources = np.arange(starts[-1]) + np.repeat(self.starts[:-1][positions] - starts[:-1], lengths)
+        return self.rearranged(starts, self.nodes[sources], sources)
+
+    def rearranged(self, starts: np.ndarray, nodes: np.ndarray, sources: np.ndarray) -> "Trees":
+        """Trees made of the nodes at `sources`, with these new words. Only the rules that they use are kept."""
+        own = np.flatnonzero(_rule(nodes) >= NUMBER_RULES)
+        rules = _rule(nodes[own]) - NUMBER_RULES
+        nodes[own] += (np.arange(len(own)) - rules) << RULE_SHIFT
+        subsets = self.subsets.reshape(-1, RULE_WORDS).take(rules, axis=0).ravel()
+        return Trees(starts, nodes, self.value[sources], self.draws[sources], self.rows[sources], subsets)
 
     @classmethod
     def join(cls, parts: Iterable["Trees"]) -> "Trees":
         """One list of all the trees. It grows in place as the parts arrive, so a large forest is never held twice."""
-        whole: dict[str, np.ndarray] = {}
+        parts = iter(parts)
+        whole = {name: array.copy() for name, array in next(parts).to_arrays().items()}
         for part in parts:
-            for name, more in part.to_arrays().items():
-                if name not in whole:
-                    whole[name] = more.copy()
-                    continue
-                array, length = whole[name], len(whole[name])
-                if name.endswith("starts"):
-                    more = more[1:] + array[-1]
-                array.resize((length + len(more), *more.shape[1:]), refcheck=False)
-                array[length:] = more
+            moved = replace(part, starts=part.starts[1:] + len(whole["nodes"]))
+            if len(part.subsets):
+                earlier = len(whole["subsets"]) // RULE_WORDS
+                if NUMBER_RULES + earlier + len(part.subsets) // RULE_WORDS > RULE_MASK:
+                    raise InputError("The forest passes 33 million splits on categories. Use fewer or smaller trees.")
+                moved = replace(moved, nodes=part.nodes + (_rule(part.nodes) >= NUMBER_RULES) * (earlier << RULE_SHIFT))
+            for name, more in moved.to_arrays().items():
+                length = len(whole[name])
+                whole[name].resize(length + len(more), refcheck=False)
+                whole[name][length:] = more
         return cls(**whole)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -135,33 +145,24 @@ class Trees:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], columns: int) -> Self:
         """Kernels check no bounds, so this refuses whatever could lead a walk outside its tree or round in circles."""
-        nodes, subsets = stored(arrays, "nodes", np.int64, None), stored(arrays, "subsets", np.int64, None, CODES // 64)
-        starts = stored(arrays, "starts", np.int64, None)
-        require(len(starts) > 1 and _covers(starts, len(nodes)) and np.diff(starts).all(), "starts")
-        rule_starts = stored(arrays, "rule_starts", np.int64, len(starts))
-        require(_covers(rule_starts, len(subsets)), "rule_starts")
+        starts, nodes, subsets = (stored(arrays, name, np.int64, None) for name in ("starts", "nodes", "subsets"))
+        require(len(starts) > 1 and starts[0] == 0 and starts[-1] == len(nodes), "starts")
+        require((starts[1:] > starts[:-1]).all(), "starts")
+        require(len(subsets) % RULE_WORDS == 0, "subsets")
         value, draws = (stored(arrays, name, np.float32, len(nodes)) for name in ("value", "draws"))
         require(((value >= 0) & (value <= 1)).all(), "value")
-        trees = cls(starts, nodes, value, draws, stored(arrays, "rows", np.int32, len(nodes)), rule_starts, subsets)
 
         splits = np.flatnonzero(nodes)
-        tree, left, rule = trees.tree[splits], trees.left[splits], (nodes[splits] >> RULE_SHIFT) & RULE_MASK
-        require(((left > splits) & (left + 1 < starts[tree + 1])).all(), "nodes")
-        require((rule < NUMBER_RULES + np.diff(rule_starts)[tree]).all(), "nodes")
-        require(((nodes & COLUMN_MASK) < columns).all(), "nodes")
+        left, ends = splits + (nodes[splits] >> LEFT_SHIFT), np.repeat(starts[1:], np.diff(starts))[splits]
+        require(((left > splits) & (left + 1 < ends)).all(), "nodes")
         require((np.bincount(np.r_[starts[:-1], left, left + 1], minlength=len(nodes)) == 1).all(), "nodes")
-        return trees
+        require((_rule(nodes) < NUMBER_RULES + len(subsets) // RULE_WORDS).all(), "nodes")
+        require(((nodes & COLUMN_MASK) < columns).all(), "nodes")
+        return cls(starts, nodes, value, draws, stored(arrays, "rows", np.int32, len(nodes)), subsets)
 
 
-def _gather(starts: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The starts of these runs once laid end to end, and where each of their items comes from."""
-    lengths = np.diff(starts)[positions]
-    new_starts = np.r_[0, lengths.cumsum()]
-    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[positions] - new_starts[:-1], lengths)
-
-
-def _covers(starts: np.ndarray, length: int) -> bool:
-    return bool(starts[0] == 0 and starts[-1] == length and (starts[1:] >= starts[:-1]).all())
+def _rule(nodes: np.ndarray) -> np.ndarray:
+    return (nodes >> RULE_SHIFT) & RULE_MASK
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,99 +1,107 @@
 """The format of a node, and the kernels that walk loans down trees.
 
-A node is one 64-bit word, 0 for a leaf. A split holds, from the top: the position of its left child within its tree
-(the right child follows it), its rule, and its column. A rule is a row of 256 bits, set for the codes that go right.
-The first 512 rules serve every split on a number; each split on a category has a rule of its own after them.
-"""
+A node is one int64. From the top, it holds how far on its left child lies (the right child follows that), its rule,
+and its column. A rule is a row of 256 bits, set for the codes that go right. The first 512 rules serve every split on
+a number; each split on a category has a rule of its own after them.
 
-from typing import NamedTuple
+A leaf is 0. Rule 0 sends nothing right, so a loan at a leaf steps on the spot, and walks need not test for it.
+"""
 
 import numpy as np
 
 from .bins import BLANK, CODES
 from .compiling import kernel, subkernel
 
-LEFT_SHIFT, RULE_SHIFT = 40, 16
-RULE_MASK, COLUMN_MASK = (1 << 24) - 1, (1 << 16) - 1
-MAX_NODES = (1 << 23) - 1
+LEFT_SHIFT, RULE_SHIFT = 41, 16
+RULE_MASK, COLUMN_MASK = (1 << 25) - 1, (1 << 16) - 1
+MAX_NODES = (1 << 22) - 1
 """In one tree."""
 MAX_COLUMNS = COLUMN_MASK + 1
-NUMBER_RULES = 2 * CODES
-ABREAST = 256
+NUMBER_RULES, RULE_WORDS = 2 * CODES, CODES // 64
+ABREAST = 512
 
 
 def _number_rules() -> np.ndarray:
-    """Rule 2c sends the codes above c to the right; rule 2c + 1 sends blanks there too."""
+    """Rule 2k sends the k highest codes to the right; rule 2k + 1 sends blanks there too."""
     rule = np.arange(NUMBER_RULES)
-    right = np.arange(CODES) > rule[:, None] // 2
+    right = np.arange(CODES) >= CODES - rule[:, None] // 2
     right[:, BLANK] = rule % 2
-    return np.packbits(right, axis=1, bitorder="little").view("<i8")
+    return np.packbits(right, bitorder="little").view("<i8")
 
 
 SHARED_RULES = _number_rules()
 
 
-class Paths(NamedTuple):
-    """What a walk needs of a list of trees."""
-
-    starts: np.ndarray
-    nodes: np.ndarray
-    rule_starts: np.ndarray
-    """For each tree, the number of category rules in the trees before it."""
-    rules: np.ndarray
+def walkers() -> np.ndarray:
+    """Scratch for `descend`: its rows, its nodes, and three lists of its own."""
+    return np.empty((5, ABREAST + 8), np.int64)
 
 
 @subkernel
 def goes_right(rules: np.ndarray, rule: int, code: int) -> int:
-    return (rules[np.uint64(rule), np.uint64(code >> 6)] >> (code & 63)) & 1
+    return (rules[np.uint64(RULE_WORDS * rule + (code >> 6))] >> (code & 63)) & 1
 
 
 @subkernel
-def child(node: int, rules: np.ndarray, rule_start: int, code: int) -> int:
-    """Where in its tree a split sends a loan that has this code in the split's column, `node & COLUMN_MASK`."""
-    rule = (node >> RULE_SHIFT) & RULE_MASK
-    return (node >> LEFT_SHIFT) + goes_right(rules, rule + rule_start * (rule >= NUMBER_RULES), code)
+def step(node: int, rules: np.ndarray, code: int) -> int:
+    """How many nodes on a loan goes, given its code in the node's column, `node & COLUMN_MASK`."""
+    return (node >> LEFT_SHIFT) + goes_right(rules, (node >> RULE_SHIFT) & RULE_MASK, code)
 
 
 @subkernel
-def descend(paths: Paths, tree: int, codes: np.ndarray, rows: np.ndarray, leaves: np.ndarray, live: np.ndarray) -> None:
-    """Set `leaves[i]` to the position within the tree of the leaf that `codes[rows[i]]` reaches.
+def descend(nodes: np.ndarray, rules: np.ndarray, codes: np.ndarray, scratch: np.ndarray, count: int) -> None:
+    """For each i below `count`, take row `scratch[0, i]` from node `scratch[1, i]` to its leaf, which replaces that.
 
-    The rows walk abreast, one level at a time, so that their waits for memory overlap and no branch depends on a
-    loan; about `ABREAST` of them is best. `rows`, `leaves` and the scratch array `live` are uint32.
+    The rows walk abreast, so that their waits for memory overlap and no branch depends on a loan. Every few steps,
+    those that have arrived drop out.
     """
-    nodes, rule_start = paths.nodes[paths.starts[tree] :], paths.rule_starts[tree]
-    for i in range(len(rows)):
-        leaves[i], live[i] = 0, i
-    walking = len(rows) if nodes[0] else 0
-    while walking:
-        kept = 0
-        for j in range(walking):
-            i = live[j]
-            node = nodes[leaves[i]]
-            at = np.uint64(child(node, paths.rules, rule_start, codes[rows[i], node & COLUMN_MASK]))
-            leaves[i], live[np.uint64(kept)] = at, i
-            kept += nodes[at] != 0
-        walking = kept
+    rows, reached, who, first_cell, at = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    for i in range(count):
+        who[i], first_cell[i], at[i] = i, rows[i] * codes.shape[1], reached[i]
+    cells, steps = codes.flat, 6
+    while count:
+        for _ in range(steps):
+            for j in range(count):
+                node = nodes[np.uint64(at[j])]
+                at[j] += step(node, rules, cells[np.uint64(first_cell[j] + (node & COLUMN_MASK))])
+        kept, steps = 0, 4
+        for j in range(count):
+            i, position, place = who[j], at[j], np.uint64(kept)
+            reached[np.uint64(i)] = position
+            who[place], first_cell[place], at[place] = i, first_cell[j], position
+            kept += nodes[np.uint64(position)] != 0
+        count = kept
 
 
 @kernel
 def walk(
-    paths: Paths, value: np.ndarray, codes: np.ndarray, scratch: np.ndarray, sums: np.ndarray, leaves: np.ndarray
+    roots: np.ndarray,
+    nodes: np.ndarray,
+    rules: np.ndarray,
+    value: np.ndarray,
+    codes: np.ndarray,
+    scratch: np.ndarray,
+    sums: np.ndarray,
+    leaves: np.ndarray,
 ) -> None:
-    """Add each row's leaf values to `sums`, and record its leaves in `leaves` unless that is empty."""
-    rows, reached, live = scratch[0], scratch[1], scratch[2]
-    for tree in range(len(paths.starts) - 1):
-        start = paths.starts[tree]
-        for first in range(0, len(codes), ABREAST):
-            count = min(ABREAST, len(codes) - first)
-            for i in range(count):
-                rows[i] = first + i
-            descend(paths, tree, codes, rows[:count], reached, live)
-            for i in range(count):
-                sums[rows[i]] += value[np.uint64(start + reached[i])]
-            if len(leaves):
-                for i in range(count):
-                    leaves[tree, rows[i]] = start + reached[i]
+    """Add each row's leaf values to `sums`. Unless `leaves` is empty, list the leaves there, tree after tree."""
+    rows, reached = scratch[0], scratch[1]
+    tree, row, done = 0, 0, 0
+    while tree < len(roots):
+        count = 0
+        while count < ABREAST and tree < len(roots):
+            more = min(ABREAST - count, len(codes) - row)
+            for i in range(more):
+                rows[np.uint64(count + i)], reached[np.uint64(count + i)] = row + i, roots[tree]
+            count, row = count + more, row + more
+            if row == len(codes):
+                tree, row = tree + 1, 0
+        descend(nodes, rules, codes, scratch, count)
+        for i in range(count):
+            sums[np.uint64(rows[i])] += value[np.uint64(reached[i])]
+        for i in range(count if len(leaves) else 0):
+            leaves[np.uint64(done + i)] = reached[i]
+        done += count
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 
 from loanwood.scorer.compiling import kernel
 from loanwood.scorer.trees import Positions, TreeEnsemble, Trees
-from loanwood.scorer.walking import ABREAST, Paths, descend
+from loanwood.scorer.walking import ABREAST, descend, walkers
 from loanwood.trees.binning import Binned
 from loanwood.trees.grower import Growth, grow_trees
 from loanwood.trees.pruning import pruned, stopped_values
@@ -27,6 +27,7 @@ def grow_forest(
     columns_per_split: int | None = None,
     node_size: int = 1,
     min_leaf: int = 1,
+    min_weight_share: float = 0.0,
     max_depth: int | None = None,
     criterion: int = GINI,
     seed: int = 0,
@@ -39,13 +40,14 @@ def grow_forest(
     """Grow Breiman's forest.
 
     `columns_per_split` is the square root of their number unless set. A node with no more than `node_size` distinct
-    rows is not split, and each leaf has at least `min_leaf`. Rows with the same `groups` value are drawn together.
-    Each tree draws as many rows as there are, or `max_draws` if that is fewer.
+    rows is not split, and each leaf has at least `min_leaf` of them and `min_weight_share` of the weight. Rows with
+    the same `groups` value are drawn together. Each tree draws as many rows as there are, or `max_draws` if that is fewer.
     """
     rows, columns = binned.codes.shape
     draws = min(max_draws or rows, rows)
     sampling = bootstrap_sampling(rows, weights, groups, draws) if bootstrap else every_row(rows, weights)
-    growth = Growth(columns_per_split or math.isqrt(columns), node_size, max_depth, criterion, min_leaf)
+    min_weight = min_weight_share and min_weight_share * sampling.expected_weight
+    growth = Growth(columns_per_split or math.isqrt(columns), node_size, max_depth, criterion, min_leaf, min_weight)
     seeds, defaulted = tree_seeds(seed, trees), np.asarray(defaulted, bool)
     grown = grow_trees(binned, defaulted, sampling, growth, seeds, threads)
     return Forest(binned, defaulted, sampling, growth, seed, np.arange(trees), grown, threads)
@@ -139,9 +141,9 @@ class Forest:
         scratch = (
             np.empty(self.sampling.borrowers, np.int32),
             np.empty((np.diff(trees.starts).max(), len(sizes)), np.float32),
-            np.empty((3, ABREAST), np.uint32),
+            walkers(),
         )
-        forest = trees.paths, trees.value, trees.rows, self.sampling, self.seeds
+        forest = (trees.starts, trees.nodes, trees.rules, trees.value, trees.rows), self.sampling, self.seeds
         step = _WALKS_PER_CALL // len(self.binned) + 1
         for first in some[::step]:
             add_out_of_bag(*forest, first, min(first + step, some.stop), sizes, codes, borrower, scratch, results)
@@ -150,9 +152,7 @@ class Forest:
 
 @kernel
 def add_out_of_bag(
-    paths: Paths,
-    value: np.ndarray,
-    node_rows: np.ndarray,
+    trees: tuple[np.ndarray, ...],
     sampling: Sampling,
     seeds: np.ndarray,
     first_tree: int,
@@ -163,23 +163,25 @@ def add_out_of_bag(
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
     results: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
+    starts, nodes, rules, value, node_rows = trees
     times, stopped, lists = scratch
     sums, counts, by_tree = results
-    rows, leaves, live = lists[0], lists[1], lists[2]
+    rows, leaves = lists[0], lists[1]
     for tree in range(first_tree, end_tree):
-        start, end = paths.starts[tree], paths.starts[tree + 1]
-        stopped_values(paths.nodes[start:end], value[start:end], node_rows[start:end], sizes, stopped)
+        own = slice(starts[tree], starts[tree + 1])
+        stopped_values(nodes[own], value[own], node_rows[own], sizes, stopped)
         draw(sampling, seeds[tree], times)
         gathered = 0
         for row in range(len(codes)):
-            rows[np.uint64(gathered)] = row
+            rows[np.uint64(gathered)], leaves[np.uint64(gathered)] = row, 0
             gathered += times[borrower[row]] == 0
             if gathered == ABREAST or row == len(codes) - 1:
-                descend(paths, tree, codes, rows[:gathered], leaves, live)
+                descend(nodes[own], rules, codes, lists, gathered)
                 for i in range(gathered):
-                    counts[rows[i]] += 1
+                    loan, leaf = np.uint64(rows[i]), np.uint64(leaves[i])
+                    counts[loan] += 1
                     for k in range(len(sizes)):
-                        sums[rows[i], k] += stopped[leaves[i], k]
+                        sums[loan, k] += stopped[leaf, k]
                     if len(by_tree):
-                        by_tree[tree, rows[i]] = stopped[leaves[i], 0]
+                        by_tree[tree, loan] = stopped[leaf, 0]
                 gathered = 0

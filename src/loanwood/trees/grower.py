@@ -5,9 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loanwood.scorer.bins import CODES
 from loanwood.scorer.compiling import in_threads, kernel, spans, subkernel
 from loanwood.scorer.trees import Trees
-from loanwood.scorer.walking import LEFT_SHIFT, MAX_NODES, NUMBER_RULES, RULE_SHIFT, SHARED_RULES, goes_right
+from loanwood.scorer.walking import (
+    LEFT_SHIFT,
+    MAX_NODES,
+    NUMBER_RULES,
+    RULE_SHIFT,
+    RULE_WORDS,
+    SHARED_RULES,
+    goes_right,
+)
 from loanwood.trees.binning import Binned
 from loanwood.trees.sampling import Sampling, draw, random_bits
 from loanwood.trees.splitting import GINI, LOW, Bench, Columns, Search, find_split, load_of, new_bench, row_of
@@ -52,7 +61,6 @@ class _Grown(NamedTuple):
     value: np.ndarray
     draws: np.ndarray
     rows: np.ndarray
-    rule_starts: np.ndarray
     rules: np.ndarray
 
 
@@ -82,10 +90,10 @@ def grow_trees(
         # Depth-first with the smaller child first, the stack holds no more than log2(rows) nodes.
         scratch = np.empty(sampling.borrowers, np.int32), np.empty((2, rows), np.int64), np.empty(64, _PENDING)
         job = _Job(defaulted, seeds[some], node_size, max_depth, *scratch)
-        grow(columns, search, sampling, job, new_bench(width), grown)
-        per_node = (array[: grown.starts[-1]] for array in (grown.nodes, grown.value, grown.draws, grown.rows))
-        subsets = grown.rules[NUMBER_RULES:][: grown.rule_starts[-1]]
-        return Trees(grown.starts, *per_node, grown.rule_starts, subsets)  # type: ignore[call-arg]
+        rules = grow(columns, search, sampling, job, new_bench(width), grown)
+        used = slice(grown.starts[-1])
+        subsets = grown.rules[RULE_WORDS * NUMBER_RULES : RULE_WORDS * rules]
+        return Trees(grown.starts, grown.nodes[used], grown.value[used], grown.draws[used], grown.rows[used], subsets)
 
     return Trees.join(in_threads(grow_some, spans(len(seeds), ROWS_PER_CALL // rows, threads), threads))
 
@@ -93,22 +101,23 @@ def grow_trees(
 def _room_for(trees: int, rows: int, has_categories: bool) -> _Grown:
     """Enough for a leaf for every row. Pages that are never written cost no memory."""
     nodes = trees * min(2 * rows, MAX_NODES)
-    rules = np.empty((NUMBER_RULES + nodes // 2 * has_categories, SHARED_RULES.shape[1]), np.int64)
-    rules[:NUMBER_RULES] = SHARED_RULES
-    per_node = (np.empty(nodes, kind) for kind in (np.int64, np.float32, np.float32, np.int32))
-    return _Grown(np.zeros(trees + 1, np.int64), *per_node, np.zeros(trees + 1, np.int64), rules)  # type: ignore[call-arg]
+    rules = np.empty(RULE_WORDS * (NUMBER_RULES + nodes // 2 * has_categories), np.int64)
+    rules[: len(SHARED_RULES)] = SHARED_RULES
+    words, value, draws, sizes = (np.empty(nodes, kind) for kind in (np.int64, np.float32, np.float32, np.int32))
+    return _Grown(np.zeros(trees + 1, np.int64), words, value, draws, sizes, rules)
 
 
 @kernel
-def grow(columns: Columns, search: Search, sampling: Sampling, job: _Job, bench: Bench, grown: _Grown) -> None:
-    pending, entries = job.pending, job.entries
+def grow(columns: Columns, search: Search, sampling: Sampling, job: _Job, bench: Bench, grown: _Grown) -> int:
+    """Returns the number of rules in use."""
+    pending, entries, rules = job.pending, job.entries, NUMBER_RULES
     for tree in range(len(job.seeds)):
-        start, rule_start = grown.starts[tree], grown.rule_starts[tree]
+        start = grown.starts[tree]
         draw(sampling, job.seeds[tree], job.times)
         rows, total = _enter(sampling, job.times, job.defaulted, entries[0])
         seed = random_bits(job.seeds[tree], np.int64(-1))
         waiting = _add_node(job, grown, search.unit, np.int64(0), (start, 0, rows, total, 0, seed))
-        nodes, subsets = 1, 0
+        nodes = 1
         while waiting and nodes + 2 <= MAX_NODES:
             waiting -= 1
             top = pending[waiting]
@@ -118,16 +127,17 @@ def grow(columns: Columns, search: Search, sampling: Sampling, job: _Job, bench:
             if best < 0:
                 continue
             split = bench.candidates[best]
-            rule = row_in_rules = 2 * split.cut + split.blanks_right
+            rule = 2 * (CODES - 1 - split.cut) + split.blanks_right
             if columns.is_category[split.column]:
-                rule, row_in_rules = NUMBER_RULES + subsets, NUMBER_RULES + subsets + rule_start
-                _write_subset(split.order[: split.levels], split.cut, split.blanks_right, grown.rules[row_in_rules])
-                subsets += 1
+                rule, rules = rules, rules + 1
+                _write_subset(
+                    split.order[: split.levels], split.cut, split.blanks_right, grown.rules[RULE_WORDS * rule :]
+                )
             parted = entries[~depth & 1][first : first + rows]
-            left_rows, gap = _partition(columns, split.column, split.cut, grown.rules, row_in_rules, loans, parted)
+            left_rows, gap = _partition(columns, split.column, split.cut, grown.rules, rule, loans, parted)
             if rule < NUMBER_RULES and split.cut:
-                rule += gap // 2 * 2  # cut midway through the codes that no loan here has
-            grown.nodes[node] = (nodes << LEFT_SHIFT) | (rule << RULE_SHIFT) | split.column
+                rule -= gap // 2 * 2  # cut midway through the codes that no loan here has
+            grown.nodes[node] = ((start + nodes - node) << LEFT_SHIFT) | (rule << RULE_SHIFT) | split.column
 
             for turn in range(2):
                 right = turn ^ (2 * left_rows < rows)
@@ -137,7 +147,8 @@ def grow(columns: Columns, search: Search, sampling: Sampling, job: _Job, bench:
                 child = (start + nodes + right, first + right * left_rows, own_rows, own_total, depth + 1, own_seed)
                 waiting = _add_node(job, grown, search.unit, waiting, child)
             nodes += 2
-        grown.starts[tree + 1], grown.rule_starts[tree + 1] = start + nodes, rule_start + subsets
+        grown.starts[tree + 1] = start + nodes
+    return rules
 
 
 @subkernel
@@ -165,7 +176,7 @@ def _add_node(job: _Job, grown: _Grown, unit: float, waiting: int, new: tuple[in
 @subkernel
 def _write_subset(order: np.ndarray, cut: int, right_is_larger: int, rule: np.ndarray) -> None:
     """Levels that are not in the node follow the larger side."""
-    for word in range(len(rule)):
+    for word in range(RULE_WORDS):
         rule[word] = -right_is_larger
     for rank in range(len(order)):
         rule[order[rank] >> 6] ^= np.int64((rank > cut) ^ right_is_larger) << (order[rank] & 63)

@@ -18,7 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 16
+from loanwood.scorer.compiling import LANES
+
 NO_CUT = -1
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()
 
@@ -137,20 +138,6 @@ def accumulate(typing: Any, histogram: Any, blocks: Any, weights: Any, defaults:
     return types.void(histogram, types.int64, weights, defaults), generate
 
 
-@intrinsic
-def count_below(typing: Any, keys: Any, blocks: Any, key: Any) -> Any:
-    """How many of the int32 `keys` are less than `key`."""
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        array, limit = _Memory.array(context, builder, keys, arguments[0]), Lanes.of(builder, arguments[2])
-        count = _Memory.variable(limit.constant(0))
-        with cgutils.for_range(builder, arguments[1]) as loop:
-            count.store(count.load() + array.load(loop.index).test("<", limit).cast("zext", _INT))
-        return count.load().reduce("add")
-
-    return types.int64(keys, types.int64, types.int64), generate
-
-
 def _real(lanes: Lanes) -> Lanes:
     return lanes.cast("sitofp", _FLOAT)
 
@@ -188,29 +175,30 @@ def _log2(number: Lanes) -> Lanes:
 
 def _cut_finder(gain: Callable[[Lanes, Lanes, Lanes, Lanes], Lanes]) -> Any:
     @intrinsic
-    def best_cut(typing: Any, sums: Any, blocks: Any, node: Any, set_aside: Any, allowed: Any) -> Any:
+    def best_cut(typing: Any, sums: Any, blocks: Any, node: Any, set_aside: Any, allowed: Any, lightest: Any) -> Any:
         """The key of the best cut, or `NO_CUT`, and the number of distinct cuts tried.
 
         `sums` holds the running weights, defaults and sizes, and `node` the whole weight and defaults. `set_aside`
         is the weight and defaults to take off every left side. Only sizes in the range `allowed`, ends included, are
-        tried. A key is the gain's float32 bits with 255 - bin as their last byte: the largest is the first best cut.
+        tried, and only where neither side weighs less than `lightest`.
+
+        A key is the gain's float32 bits with 255 - bin as their last byte: the largest is the first best cut.
         """
 
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
             arrays = cgutils.unpack_tuple(builder, arguments[0])
             weights, defaults, sizes = (_Memory.array(context, builder, sums[0], array) for array in arrays)
             (weight, bad), (weight_aside, bad_aside), (least, most) = (
-                [Lanes.of(builder, scalar) for scalar in cgutils.unpack_tuple(builder, pair)] for pair in arguments[2:]
+                [Lanes.of(builder, scalar) for scalar in cgutils.unpack_tuple(builder, pair)] for pair in arguments[2:5]
             )
-            none, zero = weight.constant(NO_CUT), weight.constant(0)
+            none, zero, light = weight.constant(NO_CUT), weight.constant(0), Lanes.of(builder, arguments[5])
             best, tried, earlier = _Memory.variable(none), _Memory.variable(zero), _Memory.variable(zero)
             last_byte = _Memory.variable(weight.constant([255 - lane for lane in range(LANES)]))
             with cgutils.for_range(builder, arguments[1]) as loop:
-                size = sizes.load(loop.index)
+                size, left_weight = sizes.load(loop.index), weights.load(loop.index) - weight_aside
                 valid = size.test(">=", least) & size.test("<=", most)
-                gains = gain(
-                    weight, bad, weights.load(loop.index) - weight_aside, defaults.load(loop.index) - bad_aside
-                )
+                valid &= left_weight.test(">=", light) & left_weight.test("<=", weight - light)
+                gains = gain(weight, bad, left_weight, defaults.load(loop.index) - bad_aside)
                 keys = (gains.cast("bitcast", _INT).maximum(zero) & -256) + last_byte.load()
                 best.store(best.load().maximum(valid.choose(keys, none)))
                 last_byte.store(last_byte.load() - LANES)
@@ -221,7 +209,7 @@ def _cut_finder(gain: Callable[[Lanes, Lanes, Lanes, Lanes], Lanes]) -> Any:
             return context.make_tuple(builder, signature.return_type, results)
 
         pair = types.UniTuple(types.int64, 2)
-        return pair(sums, types.int64, pair, pair, pair), generate
+        return pair(sums, types.int64, pair, pair, pair, types.int64), generate
 
     return best_cut
 

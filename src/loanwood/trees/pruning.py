@@ -4,27 +4,18 @@ import numpy as np
 
 from loanwood.scorer.compiling import kernel, subkernel
 from loanwood.scorer.trees import Trees
-from loanwood.scorer.walking import COLUMN_MASK, LEFT_SHIFT, NUMBER_RULES, RULE_MASK, RULE_SHIFT
+from loanwood.scorer.walking import LEFT_SHIFT
 
 
 def pruned(trees: Trees, splits: np.ndarray) -> Trees:
     """Keep the splits in this mask, which must include all their ancestors."""
     at = np.flatnonzero(splits & (trees.nodes != 0))
-    tree, left, words = trees.tree[at], trees.left[at], trees.nodes[at]
-    kept = np.zeros(len(trees.nodes), bool)
+    left, kept = trees.left[at], np.zeros(len(trees.nodes), bool)
     kept[trees.starts[:-1]] = kept[left] = kept[left + 1] = True
     position = np.concatenate([[0], kept.cumsum()])
-    starts = position[trees.starts]
-
-    rule = (words >> RULE_SHIFT) & RULE_MASK
-    own = rule >= NUMBER_RULES
-    subsets = trees.subsets[rule[own] - NUMBER_RULES + trees.rule_starts[tree[own]]]
-    rule_starts = np.searchsorted(tree[own], np.arange(len(trees) + 1))
-    rule[own] = NUMBER_RULES + np.arange(len(subsets)) - rule_starts[tree[own]]
-
-    nodes = np.zeros(starts[-1], np.int64)
-    nodes[position[at]] = (position[left] - starts[tree]) << LEFT_SHIFT | rule << RULE_SHIFT | words & COLUMN_MASK
-    return Trees(starts, nodes, trees.value[kept], trees.draws[kept], trees.rows[kept], rule_starts, subsets)
+    nodes = np.zeros(position[-1], np.int64)
+    nodes[position[at]] = (position[left] - position[at]) << LEFT_SHIFT | trees.nodes[at] & ((1 << LEFT_SHIFT) - 1)
+    return trees.rearranged(position[trees.starts], nodes, np.flatnonzero(kept))
 
 
 def cheapest_splits(trees: Trees, charges: np.ndarray) -> np.ndarray:
@@ -54,7 +45,7 @@ def stopped_values(nodes: np.ndarray, value: np.ndarray, rows: np.ndarray, sizes
         out[0, k] = value[0]
     for node in range(len(nodes)):
         if nodes[node]:
-            left = np.uint64(nodes[node] >> LEFT_SHIFT)
+            left = np.uint64(node + (nodes[node] >> LEFT_SHIFT))
             right = left + np.uint64(1)
             for k in range(len(sizes)):
                 stops, so_far = rows[node] <= sizes[k], out[node, k]

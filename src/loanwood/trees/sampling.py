@@ -23,6 +23,11 @@ class Sampling(NamedTuple):
     """What one draw of each row weighs, as a whole number of `unit`s."""
     unit: float
 
+    @property
+    def expected_weight(self) -> float:
+        """What a tree's root weighs, on average."""
+        return float(self.weights.sum(dtype=np.int64) * self.unit * (self.draws / self.borrowers or 1))
+
 
 def every_row(rows: int, weights: np.ndarray | None = None) -> Sampling:
     return Sampling(np.arange(rows, dtype=np.uint32), rows, 0, _NONE, *_fixed_point(rows, weights, 1 << 30))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loanwood.scorer.bins import BLANK, CODES
-from loanwood.scorer.compiling import subkernel
-from loanwood.trees.lanes import LANES, NO_CUT, accumulate, best_entropy_cut, best_gini_cut, count_below
+from loanwood.scorer.compiling import LANES, count_below, subkernel
+from loanwood.trees.lanes import NO_CUT, accumulate, best_entropy_cut, best_gini_cut
 from loanwood.trees.sampling import below, random_bits
 
 GINI, ENTROPY, GAIN_RATIO = range(3)
@@ -47,7 +47,7 @@ class Search(NamedTuple):
     criterion: int
     columns_per_split: int
     min_rows: int
-    """The fewest distinct rows on each side. Above 1, it takes the place of `min_weight`."""
+    """The fewest distinct rows on each side."""
     min_weight: float
     unit: float
     """What a load of 1 weighs."""
@@ -151,7 +151,12 @@ def _search_column(columns: Columns, search: Search, bench: Bench, slot: int, k:
     for layer in range(size_layer + 1):
         accumulate(bench.histograms[layer, slot], blocks, sums[layer, 0], sums[layer, 1])
     running = sums[0, 0], sums[0, 1], sums[size_layer, 0]
-    size, least = (rows, search.min_rows) if size_layer else (weight, max(math.ceil(min_weight / search.unit), 1))
+    # With no least number of rows, any weight at all shows that a side has one.
+    size, least, lightest = (
+        rows if size_layer else weight,
+        search.min_rows,
+        math.ceil(min(min_weight / search.unit, weight)),
+    )
 
     # Blanks have the lowest code, so they go left unless set aside. Blanks against the rest is the cut at code 0.
     key, cuts, aside, allowed = NO_CUT, 0, 0, (least, size - least)
@@ -160,10 +165,11 @@ def _search_column(columns: Columns, search: Search, bench: Bench, slot: int, k:
             blank_size = running[2][BLANK]
             allowed = (least + blank_size, min(size - least + blank_size, size - 1))
         load = blanks * blanks_right
+        node, set_aside = (weight, total & LOW), (load >> 32, load & LOW)
         if search.criterion == GINI:
-            found = best_gini_cut(running, blocks, (weight, total & LOW), (load >> 32, load & LOW), allowed)[0]
+            found = best_gini_cut(running, blocks, node, set_aside, allowed, lightest)[0]
         else:
-            found, more = best_entropy_cut(running, blocks, (weight, total & LOW), (load >> 32, load & LOW), allowed)
+            found, more = best_entropy_cut(running, blocks, node, set_aside, allowed, lightest)
             cuts += more
         if found > key:
             key, aside = found, load
@@ -174,7 +180,9 @@ def _search_column(columns: Columns, search: Search, bench: Bench, slot: int, k:
     candidate.blanks_right = aside != 0 if blanks else 2 * (left >> 32) < weight
     gain = np.float64(np.int32(key & -256).view(np.float32))
     if search.criterion == GAIN_RATIO:
-        gain = max(gain - math.log2(max(cuts, 1)) / search.unit, 0.0)
+        # Quinlan's charge: the bits that it takes to name one cut among those tried, or one subset of the levels.
+        bits = codes - 2 if columns.is_category[column] else math.log2(max(cuts, 1))
+        gain = max(gain - bits / search.unit, 0.0)
     candidate.gain = -1.0 if key == NO_CUT else gain * columns.weights[column]
     return candidate.gain
 
@@ -194,7 +202,9 @@ def _order_levels(bench: Bench, slot: int, codes: int, size_layer: int, order: n
     for i in range(LANES):
         keys[np.uint64(levels + i)] = 0x7FFFFFFF
     for i in range(levels):
-        rank, code = np.uint64(count_below(keys, (levels + LANES - 1) // LANES, keys[i])), keys[i] & 255
+        rank, code = np.uint64(0), keys[i] & 255
+        for block in range((levels + LANES - 1) // LANES):
+            rank += np.uint64(count_below(keys, block, keys[i]))
         order[rank] = code
         for layer in range(size_layer + 1):
             histograms[layer, TOGETHER, rank], histograms[layer, slot, code] = histograms[layer, slot, code], 0
