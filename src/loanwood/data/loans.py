@@ -25,6 +25,8 @@ class Loans:
     horizon_months: int | None = None
     protected: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Never inputs; results are reported by their groups."""
+    known_in_time: tuple[str, ...] = ()
+    """The inputs taken from a book's history up to the observation month, which cannot be leaks."""
     label: str = ""
     """How the label was made, in a sentence."""
     left_out: dict[str, int] = field(default_factory=dict)

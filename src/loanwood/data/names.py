@@ -27,6 +27,9 @@ _HINTS = {
     r"|disbursal|disbursement|disbursed|funded|granted|booked|start|formalizacion|concesion|apertura|alta|solicitud"
     r"|octroi|contratacao)\b|^(loan |contract )?(date|month|fecha)$|\bfirst payment\b",
     "maturity": r"\b(maturity|matures|vencimiento|vencimento|echeance|scadenza|falligkeit)\b",
+    "servicing": r"\b(total|tot|last|next) (pymnt|rec|received|repaid|fico)\b|\b(recover(y|ies|ed)|recupera\w+)\b"
+    r"|\bout(standing)? (prncp|principal)\b|\b(principal|interest) (paid|received|repaid)\b|\blate fees?\b"
+    r"|\b(charged?|chg|written|write) ?off\b|\b(settlement|hardship|foreclosure)\b",
     "protected": r"\b(sex|sexo|sexe|gender|genero|genre|geschlecht|sesso|race|raza|ethnic\w*|etnia|religion|religiao"
     r"|nationality|nacionalidad\w*|nationalite|citizen\w*|foreign|extranjero|national origin|marital|marriage|married"
     r"|estado civil|etat civil|personal status|family status|disab\w+|discapacidad|pregnan\w+|sexual|birth\w*|dob"

@@ -2,31 +2,23 @@
 
 import numpy as np
 
+from loanwood.models.ranks import auc, auc_and_ks, refused_by_cut, roc_curve
 from loanwood.settings.models import Costs
+
+__all__ = [
+    "COUNTS",
+    "METRICS",
+    "auc",
+    "auc_standard_error",
+    "loan_costs",
+    "loan_log_losses",
+    "measure",
+    "refused_by_cut",
+    "roc_curve",
+]
 
 METRICS = ("auc", "gini", "ks", "cost", "recall", "specificity", "precision", "accuracy", "f1", "brier", "log_loss")
 COUNTS = ("caught_defaults", "missed_defaults", "refused_good", "accepted_good")
-
-
-def roc_curve(defaulted: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The shares of good loans and of defaults scored above each cut, and the cuts, from the highest down."""
-    good, defaults, cuts = refused_by_cut(defaulted, scores)
-    return good / max(good[-1], 1), defaults / max(defaults[-1], 1), cuts
-
-
-def refused_by_cut(defaulted: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """As `roc_curve`, in numbers of loans. The first cut refuses none and the last, minus infinity, refuses all."""
-    scores = np.asarray(scores)
-    order = np.argsort(scores)[::-1]
-    falling = scores[order]
-    refused = np.r_[0, np.flatnonzero(falling[1:] != falling[:-1]) + 1, len(falling)]
-    defaults = np.r_[0, np.cumsum(np.asarray(defaulted, bool)[order])][refused]
-    return refused - defaults, defaults, np.r_[falling, -np.inf][refused]
-
-
-def auc(defaulted: np.ndarray, scores: np.ndarray) -> float:
-    """The chance that a default is scored above a good loan, a tie counting half. NaN without both outcomes."""
-    return _auc_and_ks(defaulted, scores)[0]
 
 
 def auc_standard_error(defaulted: np.ndarray, scores: np.ndarray, less: np.ndarray | None = None) -> float:
@@ -43,12 +35,15 @@ def loan_costs(defaulted: np.ndarray, refused: np.ndarray, costs: Costs) -> np.n
     return np.where(defaulted, costs.missed_default, costs.refused_good) * (np.asarray(defaulted, bool) != refused)
 
 
+def loan_log_losses(defaulted: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(np.where(defaulted, probability, 1 - np.asarray(probability)), 1e-15))
+
+
 def measure(defaulted: np.ndarray, probability: np.ndarray, refused: np.ndarray, costs: Costs) -> dict[str, float]:
     """Every one of METRICS and COUNTS. A rate with nothing to divide by is NaN, but precision and F1 are then 0."""
     defaulted, refused = np.asarray(defaulted, bool), np.asarray(refused, bool)
     accepted_good, refused_good, missed, caught = np.bincount(2 * defaulted + refused, minlength=4).tolist()
-    area, ks = _auc_and_ks(defaulted, probability)
-    given_to_outcome = np.where(defaulted, probability, 1 - np.asarray(probability))
+    area, ks = auc_and_ks(defaulted, probability)
     return {
         "auc": area,
         "gini": 2 * area - 1,
@@ -59,16 +54,9 @@ def measure(defaulted: np.ndarray, probability: np.ndarray, refused: np.ndarray,
         "precision": caught / max(caught + refused_good, 1),
         "accuracy": (caught + accepted_good) / len(defaulted),
         "f1": 2 * caught / max(2 * caught + missed + refused_good, 1),
-        "brier": float(np.mean((1 - given_to_outcome) ** 2)),
-        "log_loss": float(-np.mean(np.log(np.maximum(given_to_outcome, 1e-15)))),
+        "brier": float(np.mean((probability - defaulted) ** 2)),
+        "log_loss": float(loan_log_losses(defaulted, probability).mean()),
     } | dict(zip(COUNTS, (caught, missed, refused_good, accepted_good), strict=True))
-
-
-def _auc_and_ks(defaulted: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    if np.all(defaulted) or not np.any(defaulted):
-        return np.nan, np.nan
-    good, defaults, _ = roc_curve(defaulted, scores)
-    return float(np.trapezoid(defaults, good)), float(np.abs(defaults - good).max())
 
 
 def _placements(defaulted: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class Models(Section):
     segment: str | None = None
     cs_rf_form: Literal["calibrated", "published"] = "calibrated"
     logistic_form: Literal["piecewise", "plain"] = "piecewise"
-    monotone: dict[str, Literal["rising", "falling"]] = {}
+    monotone: dict[str, Literal["rising", "falling"]] = Field(default_factory=dict)
 
     @field_validator("compare")
     @classmethod

@@ -1,0 +1,142 @@
+"""Ranking the candidates on ten folds."""
+
+import numpy as np
+import pandas as pd
+
+from loanwood.data.loans import Loans
+from loanwood.errors import CheckFailed, InputError
+from loanwood.evaluation import leaks, tables
+from loanwood.evaluation.folds import FEWEST, assign_folds, find_groups
+from loanwood.evaluation.metrics import auc_standard_error
+from loanwood.evaluation.ranking import choose_winner
+from loanwood.evaluation.results import Comparison
+from loanwood.evaluation.spreading import Spread
+from loanwood.evaluation.trials import OUT_OF_TIME, Bench, Trial, plan, run_jobs
+from loanwood.scorer.text import find_column
+from loanwood.settings import Settings
+
+# With fewer of the rarer outcome than this, the output says how uncertain it is.
+_FEW_OUTCOMES = 100
+
+
+def compare_models(loans: Loans, settings: Settings, spread: Spread | None = None) -> Comparison:
+    """Tune, calibrate, cut and test every model in the settings on the same folds, between the two leak guards."""
+    _check_inputs(loans, settings)
+    groups = find_groups(loans)
+    bench = Bench(loans, groups, assign_folds(loans, groups, settings.seed), settings)
+    leaks.check_columns(loans, settings)
+
+    folds = np.unique(bench.folds).tolist()
+    no_test_in_time = _why_not_out_of_time(bench)
+    jobs = plan(settings.models.compare, folds + [OUT_OF_TIME] * (loans.months is not None and not no_test_in_time))
+    trials = {(trial.key, trial.job.fold): trial for trial in run_jobs("Comparing models", bench, jobs, spread)}
+    failures = {
+        key: reasons[0]
+        for key in settings.models.compare
+        if (reasons := [trials[key, fold].failure for fold in folds if trials[key, fold].failure])
+    }
+    if not (keys := [key for key in settings.models.compare if key not in failures]):
+        raise CheckFailed("\n".join(["No model could be fitted.", *(f"{key}: {why}" for key, why in failures.items())]))
+
+    decided = {key: gather(bench, [trials[key, fold] for fold in folds]) for key in keys}
+    everything = decided | tables.policies(_known_rates(bench))
+    per_fold = tables.measure_by("fold", bench.folds, loans.defaulted, everything, settings.costs)
+    leaderboard = tables.leaderboard(per_fold, settings.models.rank_by)
+    leaks.check_model(loans, settings, groups, leaderboard["auc"][keys])
+    winner, why = choose_winner(per_fold, settings.models)
+
+    first_fold = {key: fitted for key in keys if (fitted := trials[key, 0].fitted)} if 0 in folds else {}
+    in_time = [trials[key, OUT_OF_TIME] for key in keys if (key, OUT_OF_TIME) in trials]
+    leader = winner or leaderboard.index[0]
+    notices = [
+        _about_groups(bench),
+        _about_uncertainty(loans, leader, leaderboard.at[leader, "auc"], decided[leader][0]),
+        no_test_in_time,
+        *(f"{trial.key} failed out of time. {trial.failure}" for trial in in_time if trial.failure),
+    ]
+    by_fund = None
+    if loans.funds is not None:
+        by_fund = tables.measure_by("fund", loans.funds, loans.defaulted, decided, settings.costs)
+    return Comparison(
+        leaderboard=leaderboard,
+        per_fold=per_fold,
+        held_out=pd.DataFrame({key: probability for key, (probability, _) in decided.items()}, copy=False),
+        refused=pd.DataFrame({key: refused for key, (_, refused) in decided.items()}, copy=False),
+        folds=bench.folds,
+        defaulted=loans.defaulted,
+        parameters={key: first_fold[key].parameters if key in first_fold else {} for key in keys},
+        notes={key: note for key in keys if (note := max((trials[key, fold].note for fold in folds), key=len))},
+        failures=failures,
+        winner=winner,
+        why=why,
+        notices=tuple(filter(None, notices)),
+        out_of_time=_out_of_time(bench, in_time) if in_time else None,
+        by_fund=by_fund,
+        first_fold=first_fold,
+    )
+
+
+def gather(bench: Bench, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
+    """One model's trials as a probability and a decision for each loan."""
+    probability, refused = np.full(len(bench.loans), np.nan), np.zeros(len(bench.loans), bool)
+    for trial in trials:
+        test = bench.split(trial.job.fold, trial.job.segment)[1]
+        probability[test], refused[test] = trial.probability, trial.probability > trial.cut
+    return probability, refused
+
+
+def _check_inputs(loans: Loans, settings: Settings) -> None:
+    if not loans.inputs.shape[1]:
+        raise CheckFailed("No column is left to learn from. `loanwood check` shows why each one was ignored.")
+    for name in settings.models.monotone:
+        column = find_column(name, list(loans.inputs), "[models] monotone column")
+        if isinstance(loans.inputs[column].dtype, pd.CategoricalDtype):
+            raise InputError(f'[models] monotone: "{column}" is a category, whose levels have no order. Remove it.')
+
+
+def _known_rates(bench: Bench) -> np.ndarray:
+    """For each loan, the default rate outside its fold."""
+    defaults, sizes = np.bincount(bench.folds, bench.loans.defaulted), np.bincount(bench.folds)
+    return ((defaults.sum() - defaults) / (sizes.sum() - sizes))[bench.folds]
+
+
+def _why_not_out_of_time(bench: Bench) -> str:
+    if bench.loans.months is None:
+        return ""
+    known, test = (bench.loans.defaulted[rows] for rows in bench.split(OUT_OF_TIME))
+    if not len(known):
+        return "There is no out-of-time test: the history is too short for a window to end before the latest begins."
+    if min(known.sum(), (~known).sum()) < FEWEST or test.all() or not test.any():
+        return (
+            f"There is no out-of-time test: the earlier windows hold {known.sum():,} defaults in {len(known):,} loans "
+            f"and the latest {test.sum():,} in {len(test):,}, which is too few."
+        )
+    return ""
+
+
+def _out_of_time(bench: Bench, trials: list[Trial]) -> pd.DataFrame:
+    known, test = (bench.loans.defaulted[rows] for rows in bench.split(OUT_OF_TIME))
+    decided = {trial.key: (trial.probability, trial.probability > trial.cut) for trial in trials if not trial.failure}
+    decided |= tables.policies(np.full(len(test), known.mean()))
+    rows = [tables.summary(test, *decisions, bench.settings.costs) for decisions in decided.values()]
+    return pd.DataFrame(rows, index=pd.Index(decided, name="model"))
+
+
+def _about_groups(bench: Bench) -> str:
+    if bench.groups is None or bench.loans.months is not None:
+        return ""
+    repeats = int((bench.groups != np.arange(len(bench.groups))).sum())
+    rows = "1 row repeats" if repeats == 1 else f"{repeats:,} rows repeat"
+    return f"{rows} an earlier row's borrower, loan or values. Such rows share a fold."
+
+
+def _about_uncertainty(loans: Loans, key: str, area: float, probability: np.ndarray) -> str:
+    rarer, outcome = min((int(loans.defaulted.sum()), "defaults"), (int((~loans.defaulted).sum()), "good loans"))
+    if rarer >= _FEW_OUTCOMES:
+        return ""
+    margin = 1.96 * auc_standard_error(loans.defaulted, probability)
+    return (
+        f"With only {rarer} {outcome}, every figure is uncertain: the true AUC of {key} could be anywhere from "
+        f"{max(area - margin, 0):.2f} to {min(area + margin, 1):.2f} (95% interval), "
+        "and the order of the models may be chance."
+    )

@@ -1,0 +1,96 @@
+"""The ten folds, and which rows must share one."""
+
+import numpy as np
+import pandas as pd
+
+from loanwood.data.loans import Loans
+from loanwood.errors import CheckFailed
+
+FOLDS = 10
+FEWEST = FOLDS
+"""The fewest defaults, and the fewest good loans, that put one in every fold."""
+
+# More identical rows than this are applicants with no record, rather than copies.
+_MOST_COPIES = 20
+# Up to this share of repeated rows, moving them to join their first row hardly unbalances the folds.
+_FEW_REPEATS = 0.01
+
+
+def find_groups(loans: Loans) -> np.ndarray | None:
+    """For each row, the first row with its borrower or loan, or of which it is a copy. None if all rows stand alone."""
+    keys = [_codes(key) for key in (loans.borrowers, loans.ids) if key is not None]
+    if loans.months is None:
+        keys.append(_copies(loans.inputs))
+    rows = np.arange(len(loans))
+    links = [first for key in keys if ((first := _first_rows(key)) != rows).any()]
+    if len(links) < 2:
+        return links[0] if links else None
+    from scipy.sparse import coo_array, csgraph
+
+    edges = np.tile(rows, len(links)), np.concatenate(links)
+    graph = coo_array((np.ones(len(edges[0]), bool), edges), shape=(len(rows), len(rows)))
+    return _first_rows(csgraph.connected_components(graph, directed=False)[1])
+
+
+def assign_folds(loans: Loans, groups: np.ndarray | None, seed: int) -> np.ndarray:
+    """Each row's fold: scikit-learn's stratified shuffle for a table, and `book_folds` for a book."""
+    rows = np.arange(len(loans))
+    groups = rows if groups is None else groups
+    firsts = np.flatnonzero(groups == rows)
+    has_default = np.bincount(groups, loans.defaulted)[firsts] > 0
+    _require_enough(loans.defaulted, int(has_default.sum()), len(firsts))
+    if loans.months is not None and loans.ids is not None:
+        return book_folds(loans.ids, loans.borrowers)
+    if len(firsts) >= (1 - _FEW_REPEATS) * len(rows) and min(has_default.sum(), (~has_default).sum()) >= 10 * FEWEST:
+        return _stratified(loans.defaulted, seed)[groups]
+    # Where nearly every borrower has some default, only their number can be balanced.
+    strata = has_default if (~has_default).sum() >= FEWEST else np.zeros(len(firsts), bool)
+    return _stratified(strata, seed)[np.searchsorted(firsts, groups)]
+
+
+def book_folds(ids: pd.Series, borrowers: pd.Series | None = None) -> np.ndarray:
+    """Folds from a hash of the borrower, or of the loan's id for want of one: the same in every month and run."""
+    owners = ids if borrowers is None else borrowers.astype("str").fillna(ids.astype("str"))
+    codes, distinct = pd.factorize(owners, use_na_sentinel=False)
+    hashes = pd.util.hash_array(np.asarray(distinct.astype("str"), object), categorize=False)
+    return (hashes % FOLDS).astype(np.int8)[codes]
+
+
+def _stratified(strata: np.ndarray, seed: int) -> np.ndarray:
+    from sklearn.model_selection import StratifiedKFold
+
+    folds = np.empty(len(strata), np.int8)
+    for fold, (_, test) in enumerate(StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(strata, strata)):
+        folds[test] = fold
+    return folds
+
+
+def _require_enough(defaulted: np.ndarray, defaulting_groups: int, groups: int) -> None:
+    defaults, good = int(defaulted.sum()), int((~defaulted).sum())
+    if min(defaults, good) < FEWEST:
+        raise CheckFailed(
+            f"Too few outcomes to learn from: {defaults:,} defaulted and {good:,} good. Ten folds need at least "
+            f"{FEWEST} of each. Add more loans, or check which target values count as a default."
+        )
+    if defaulting_groups < FEWEST:
+        raise CheckFailed(
+            f"The {defaults:,} defaults belong to only {defaulting_groups} of {groups:,} distinct borrowers, counting "
+            f"copied rows as one. Ten folds need at least {FEWEST}. Add more loans, or check the borrower column."
+        )
+
+
+def _codes(key: pd.Series) -> np.ndarray:
+    """A number for each distinct value. Each blank gets one of its own."""
+    codes = pd.factorize(key)[0]
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
+def _copies(inputs: pd.DataFrame) -> np.ndarray:
+    codes = pd.factorize(pd.util.hash_pandas_object(inputs, index=False))[0]
+    return np.where(np.bincount(codes)[codes] > _MOST_COPIES, len(codes) + np.arange(len(codes)), codes)
+
+
+def _first_rows(codes: np.ndarray) -> np.ndarray:
+    first = np.full(codes.max(initial=0) + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return first[codes]

@@ -1,0 +1,79 @@
+"""Which model wins, and the line that says why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from loanwood.evaluation.results import POLICIES
+from loanwood.models.candidates import CANDIDATES, FORESTS
+from loanwood.settings.models import Models
+
+_NAMES = {"cost": "cost", "auc": "AUC", "log_loss": "log loss"}
+
+
+@dataclass(frozen=True)
+class Lead:
+    """How far one model is ahead of another on the same folds."""
+
+    mean: float
+    standard_error: float
+
+    @property
+    def clear(self) -> bool:
+        return self.mean > self.standard_error
+
+    def __str__(self) -> str:
+        return f"{abs(self.mean):.4f} (standard error {self.standard_error:.4f})"
+
+
+def lead_of(differences: np.ndarray) -> Lead:
+    """The folds' training sets overlap, so the variance is widened after Nadeau and Bengio (2003)."""
+    differences = differences[~np.isnan(differences)]
+    if (folds := len(differences)) < 2:
+        return Lead(float(differences.sum()), np.inf)
+    return Lead(float(differences.mean()), float(np.sqrt((1 / folds + 1 / (folds - 1)) * differences.var(ddof=1))))
+
+
+def lead(per_fold: pd.DataFrame, key: str, rival: str, metric: str) -> Lead:
+    """Positive where `key` is the better by cost, AUC or log loss."""
+    ours, theirs = (per_fold.loc[per_fold["model"] == model, metric].to_numpy() for model in (key, rival))
+    return lead_of(ours - theirs if metric == "auc" else theirs - ours)
+
+
+def best_first(per_fold: pd.DataFrame, metric: str) -> list[str]:
+    means = per_fold[~per_fold["model"].isin(POLICIES)].groupby("model", sort=False)[metric].mean()
+    return list(means.sort_values(ascending=metric != "auc", kind="stable").index)
+
+
+def choose_winner(per_fold: pd.DataFrame, models: Models) -> tuple[str | None, str]:
+    metric, name = models.rank_by, _NAMES[models.rank_by]
+    ranked = best_first(per_fold, metric)
+    only_forests = models.winner_from == "forest"
+    eligible = [key for key in ranked if (key in FORESTS if only_forests else CANDIDATES[key].storable)]
+    if not eligible:
+        needed = 'a forest can, so add rf, or set [models] register = "any"' if only_forests else "svm and knn cannot"
+        return None, f"{ranked[0]} has the best {name}, but no model that ran can be registered: {needed}."
+
+    means = per_fold.groupby("model")[["auc", "cost", "log_loss"]].mean()
+    level = [key for key in eligible if not lead(per_fold, eligible[0], key, metric).clear]
+    winner = max(level, key=lambda key: np.nan_to_num(means.at[key, "auc"]))
+    rival = next((key for key in (level if len(level) > 1 else eligible) if key != winner), None)
+
+    def against(measure: str) -> str:
+        return f"{means.at[winner, measure]:.4f} against {means.at[rival, measure]:.4f}"
+
+    if rival is None:
+        only = "forest" if only_forests else "model that can be registered"
+        why = f"{winner} wins as the only {only}, with {name} {means.at[winner, metric]:.4f}"
+    elif len(level) > 1 and metric != "auc":
+        why = (
+            f"{winner} wins on AUC ({against('auc')} for {rival}), as their {name} is within one standard error "
+            f"({against(metric)})"
+        )
+    else:
+        why = f"{winner} wins on {name} ({against(metric)} for {rival})"
+    if (ahead := lead(per_fold, ranked[0], winner, metric)).clear:
+        bar = 'set [models] register = "any" to let it win' if CANDIDATES[ranked[0]].storable else "it cannot be stored"
+        why += f"; {ranked[0]} beats it on {name} by {ahead}: {bar}"
+    return winner, f"{why}."

@@ -1,0 +1,40 @@
+"""Held-out probabilities and decisions, summed up as tables."""
+
+import numpy as np
+import pandas as pd
+
+from loanwood.evaluation.metrics import METRICS, measure
+from loanwood.evaluation.ranking import best_first
+from loanwood.evaluation.results import POLICIES
+from loanwood.settings.models import Costs
+
+Decided = dict[str, tuple[np.ndarray, np.ndarray]]
+"""By model: each loan's probability of default, and whether it was refused."""
+
+
+def policies(known_rate: np.ndarray) -> Decided:
+    """Accepting and refusing everyone. Their probability is the default rate among the loans learnt from."""
+    return {key: (known_rate, np.full(len(known_rate), key == "refuse_all")) for key in POLICIES}
+
+
+def measure_by(
+    name: str, labels: np.ndarray | pd.Series, defaulted: np.ndarray, decided: Decided, costs: Costs
+) -> pd.DataFrame:
+    """A row for each model and label, with the label in the column `name`."""
+    codes, distinct = pd.factorize(labels, sort=True)
+    groups = {label: np.flatnonzero(codes == code) for code, label in enumerate(distinct.tolist())}
+    return pd.DataFrame(
+        {"model": key, name: label} | summary(defaulted[rows], probability[rows], refused[rows], costs)
+        for key, (probability, refused) in decided.items()
+        for label, rows in groups.items()
+    )
+
+
+def summary(defaulted: np.ndarray, probability: np.ndarray, refused: np.ndarray, costs: Costs) -> dict[str, float]:
+    sizes = {"loans": len(defaulted), "default_rate": defaulted.mean(), "mean_probability": probability.mean()}
+    return sizes | measure(defaulted, probability, refused, costs)
+
+
+def leaderboard(per_fold: pd.DataFrame, rank_by: str) -> pd.DataFrame:
+    by_model = per_fold.groupby("model")[list(METRICS)]
+    return by_model.mean().join(by_model.std().add_suffix("_sd")).loc[[*best_first(per_fold, rank_by), *POLICIES]]

@@ -1,0 +1,93 @@
+"""XGBoost, with its depth and number of rounds chosen on inner folds."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from loanwood.models.encoding import common_levels
+from loanwood.models.interruption import stop_if_asked
+from loanwood.models.newton import log_loss
+from loanwood.models.training import Learnt, Training
+from loanwood.scorer.boosting import BoostedTrees, Levels, as_matrix, feature_types
+from loanwood.scorer.text import match_column
+
+_MOST_LEVELS = 250
+_FIXED = {
+    "objective": "binary:logistic",
+    "learning_rate": 0.06,
+    "subsample": 0.7,
+    "reg_lambda": 10,
+    "max_bin": 128,
+    # One level against the rest. Splitting a category into two free sets memorises postcodes.
+    "max_cat_to_onehot": _MOST_LEVELS + 2,
+    "disable_default_eval_metric": True,
+    "verbosity": 0,
+}
+_MOST_ROUNDS, _ROUNDS_PER_LOOK, _PATIENCE = 1200, 10, 40
+# A smaller table cannot tell one depth from another.
+_ROWS_TO_TUNE_DEPTH = 2000
+
+
+def learn(training: Training) -> Learnt:
+    levels: Levels = {
+        name: common_levels(cells, _MOST_LEVELS) if isinstance(cells.dtype, pd.CategoricalDtype) else None
+        for name, cells in training.inputs.items()
+    }
+    matrix, defaulted = as_matrix(training.inputs, levels), training.defaulted
+
+    def table(rows: np.ndarray | slice, like: Any = None) -> Any:
+        options = {"feature_types": feature_types(levels), "max_bin": _FIXED["max_bin"], "nthread": training.threads}
+        return xgboost.QuantileDMatrix(matrix[rows], defaulted[rows], ref=like, enable_categorical=True, **options)
+
+    options = _FIXED | _constraints(training) | {"seed": training.seed, "nthread": training.threads}
+    options |= {"colsample_bynode": max(0.3, min(1, 2 / len(levels))), "colsample_bytree": min(1, 200 / len(levels))}
+    splits = training.inner_splits(4)
+    rows = np.concatenate([test for _, test in splits])
+    inner = [(learnt_from := table(known), table(test, learnt_from)) for known, test in splits]
+
+    depths = (3, 6) if len(training) > _ROWS_TO_TUNE_DEPTH else (4,)
+    tried = {
+        depth: _stop_early(options | {"max_depth": depth}, inner, defaulted[rows])
+        for depth in ([training.given["max_depth"]] if training.given else depths)
+    }
+    depth = min(tried, key=lambda depth: tried[depth][0])
+    _, rounds, scores = tried[depth]
+    # The whole table is a third larger than an inner one, and bears more rounds.
+    rounds = round(1.2 * rounds)
+    whole = table(slice(None))
+    booster = xgboost.Booster(options | {"max_depth": depth}, [whole])
+    _boost(booster, whole, range(rounds))
+    parameters = {"max_depth": depth, "rounds": rounds, "learning_rate": _FIXED["learning_rate"]}
+    return Learnt(BoostedTrees(levels, booster.reset()), "margin", rows, scores, parameters)
+
+
+def _stop_early(
+    options: dict[str, Any], inner: list[tuple[Any, Any]], defaulted: np.ndarray
+) -> tuple[float, int, np.ndarray]:
+    """Boost on all inner folds in step. Gives their least joint held-out loss, with its rounds and its scores."""
+    boosters = [(xgboost.Booster(options, [known, test]), known, test) for known, test in inner]
+    best = (np.inf, 0, np.zeros(0))
+    for rounds in range(_ROUNDS_PER_LOOK, _MOST_ROUNDS + 1, _ROUNDS_PER_LOOK):
+        for booster, known, _ in boosters:
+            _boost(booster, known, range(rounds - _ROUNDS_PER_LOOK, rounds))
+        scores = np.concatenate([booster.predict(test, output_margin=True) for booster, _, test in boosters])
+        loss = log_loss(scores, defaulted)
+        if loss < best[0] * (1 - 2e-4):
+            best = (loss, rounds, scores)
+        elif rounds >= best[1] + _PATIENCE:
+            break
+    return best
+
+
+def _boost(booster: Any, table: Any, rounds: range) -> None:
+    for number in rounds:
+        stop_if_asked()
+        booster.update(table, number)
+
+
+def _constraints(training: Training) -> dict[str, str]:
+    names, monotone = list(training.inputs), training.settings.models.monotone
+    signs = {match_column(name, names): 1 if way == "rising" else -1 for name, way in monotone.items()}
+    return {"monotone_constraints": f"({','.join(str(signs.get(name, 0)) for name in names)})"} if signs else {}

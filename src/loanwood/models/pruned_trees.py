@@ -1,0 +1,31 @@
+"""CART and the boosted C5.0-like model as candidates."""
+
+import numpy as np
+
+from loanwood.models.interruption import stop_if_asked
+from loanwood.models.training import Learnt, Training, unseen_scores
+from loanwood.scorer.trees import TreeEnsemble
+from loanwood.trees.c5 import fit_c5
+from loanwood.trees.cart import fit_cart
+
+# Every trial searches every column of every row, so a large table gets fewer.
+_FEWEST_TRIALS, _MOST_TRIALS, _CELLS_FOR_ALL_TRIALS = 20, 100, 10_000_000
+
+
+def learn_cart(training: Training) -> Learnt:
+    cart = fit_cart(training.binned, training.defaulted, groups=training.groups, seed=training.seed)
+    parameters = {"ccp_alpha": float(cart.alpha), "leaves": int((cart.ensemble.trees.column < 0).sum())}
+    return Learnt(cart.ensemble, "share", np.arange(len(training)), cart.held_out, parameters)
+
+
+def learn_c5(training: Training) -> Learnt:
+    binned, defaulted = training.binned, training.defaulted
+    trials = int(np.clip(_CELLS_FOR_ALL_TRIALS // training.inputs.size, _FEWEST_TRIALS, _MOST_TRIALS))
+
+    def fit(rows: np.ndarray) -> TreeEnsemble:
+        stop_if_asked()
+        return fit_c5(binned.take(rows), defaulted[rows], trials=trials, seed=training.seed)
+
+    rows, scores = unseen_scores(training, lambda known, test: fit(known).trees.score(binned.codes[test]), folds=4)
+    ensemble = fit(np.arange(len(training)))
+    return Learnt(ensemble, "share", rows, scores, {"trials": len(ensemble.trees)})

@@ -1,0 +1,58 @@
+"""Scoring with an XGBoost model, kept in XGBoost's own format."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .terms import level_codes
+
+Levels = dict[str, list[str] | None]
+"""Every input column, with its known levels if it is a category."""
+
+
+def as_matrix(inputs: pd.DataFrame, levels: Levels) -> np.ndarray:
+    """Numbers as they are, categories as their codes, and blanks as NaN."""
+    matrix = np.empty((len(inputs), len(levels)), np.float32)
+    largest = np.finfo(np.float32).max
+    for position, (name, known) in enumerate(levels.items()):
+        if known is None:
+            matrix[:, position] = np.clip(inputs[name].to_numpy(np.float64), -largest, largest)
+        else:
+            codes = level_codes(inputs[name], known)
+            matrix[:, position] = np.where(codes < 0, np.nan, codes)
+    return matrix
+
+
+def feature_types(levels: Levels) -> list[str]:
+    return ["q" if known is None else "c" for known in levels.values()]
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedTrees:
+    levels: Levels
+    booster: Any
+
+    def score(self, inputs: pd.DataFrame) -> np.ndarray:
+        if not len(inputs):
+            return np.zeros(0)
+        return self.booster.inplace_predict(as_matrix(inputs, self.levels), predict_type="margin").astype(np.float64)
+
+    def contributions(self, inputs: pd.DataFrame) -> np.ndarray:
+        import xgboost
+
+        matrix = as_matrix(inputs, self.levels)
+        table = xgboost.DMatrix(matrix, feature_types=feature_types(self.levels), enable_categorical=True)
+        return self.booster.predict(table, pred_contribs=True, approx_contribs=True)[:, :-1].astype(np.float64)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        saved = np.frombuffer(self.booster.save_raw("ubj"), np.uint8)
+        return {"levels": np.array(json.dumps(self.levels)), "booster": saved}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        import xgboost
+
+        return cls(json.loads(arrays["levels"].item()), xgboost.Booster(model_file=bytearray(arrays["booster"])))

@@ -1,0 +1,14 @@
+"""Every kind of predictor that can be stored, by the name under which it is."""
+
+from .boosting import BoostedTrees
+from .linear import LinearModel
+from .network import Network
+from .predictor import Predictor
+from .trees import TreeEnsemble
+
+PREDICTORS: dict[str, type[Predictor]] = {
+    "trees": TreeEnsemble,
+    "xgboost": BoostedTrees,
+    "linear": LinearModel,
+    "network": Network,
+}
