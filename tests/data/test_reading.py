@@ -75,6 +75,7 @@ SAME = {
     "two header rows": "X1,X2,X3,X4\n" + CLEAN,
     "group names": "Loan,,Terms,\n" + CLEAN,
     "units": HEADER + ",,EUR,months\n" + ROWS,
+    "a template's formats": "RREL3,RREL11,RREL30,RREL25\n" + HEADER + "{ALPHANUM},{NUTS},{MONETARY},{INTEGER}\n" + ROWS,
     "blank rows": CLEAN.replace("\n002", "\n\n   \n,,,\n002") + "\n,,,\n",
     "notes": CLEAN + "\nSource: the bank\nAmounts are in euros,,,\n",
     "a note among the rows": CLEAN.replace("\n002", "\nLoans that do not meet the credit policy\n002"),

@@ -24,6 +24,7 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _SEPARATORS = ";\t|,"
 _BLOCK_BYTES = 4 << 20
+_MAX_ODD_ROWS = 200_000
 
 
 def read_delimited(opener: Opener, source: str) -> Iterator[Page]:
@@ -108,7 +109,7 @@ class _Body:
             block_size=_BLOCK_BYTES,
             skip_rows=self.skipped,
             column_names=schema.names,
-            encoding=encoding.removesuffix("-sig"),
+            encoding=encoding,
         )
         parsing = pyarrow.csv.ParseOptions(
             delimiter=self.separator,
@@ -123,16 +124,18 @@ class _Body:
                     yield self._page(batch)
             yield self._page(pa.RecordBatch.from_pylist([], schema))
         except (pa.ArrowInvalid, UnicodeDecodeError) as error:
+            for number, text in sorted(self.odd_rows.items()):
+                self._is_aside(text, number + self.lines_read - self.rows_read)
             where = f"{self.source}, after line {self.lines_read}"
             if "straddl" in str(error):
                 raise InputError(f'{where}: a quote (") is never closed, or a row is over 4 MB. Correct it.') from None
-            if isinstance(error, UnicodeDecodeError) or "UTF8" in str(error):
+            if isinstance(error, UnicodeDecodeError):
                 raise InputError(f"{where}: the text changes its encoding. Save the file as CSV in UTF-8.") from None
             raise InputError(f"{where}: the text is not a table. Save the file again as CSV.") from None
 
     def _set_aside(self, row: pyarrow.csv.InvalidRow) -> str:
         self.odd_rows[row.number] = row.text
-        return "skip"
+        return "skip" if len(self.odd_rows) < _MAX_ODD_ROWS else "error"
 
     def _page(self, batch: pa.RecordBatch) -> Page:
         count = batch.num_rows

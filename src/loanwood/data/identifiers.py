@@ -20,7 +20,7 @@ def number_role(name: str, numbers: np.ndarray) -> str | None:
     rows, values = len(numbers), len(pd.unique(numbers))
     if role := _named_role(name, values, rows):
         return role
-    if values < 20:
+    if values < 20 or suggests(name, "amount"):
         return None
     steps = np.diff(numbers)
     dense = numbers.max() - numbers.min() < 1.4 * values
@@ -28,7 +28,7 @@ def number_role(name: str, numbers: np.ndarray) -> str | None:
         return ROW_NUMBER
     if values >= 0.75 * rows and dense and values >= 50:
         return ROW_NUMBER if numbers.min() <= 2 else ID
-    same_length = numbers.min() >= 1e6 and len(str(int(numbers.min()))) == len(str(int(numbers.max())))
+    same_length = numbers.min() >= 1e7 and len(str(int(numbers.min()))) == len(str(int(numbers.max())))
     if values == rows and (dense or (rows >= 100 and (same_length or (steps > 0).all()))):
         return ID
     return None

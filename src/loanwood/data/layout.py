@@ -17,7 +17,7 @@ HEAD_ROWS = 150
 
 _FIGURE = re.compile(r"[-+(]?\s?[$€£]?\s?[-+]?[.,]?\d[\d.,:/'\sTZ+-]*([eE][-+]?\d+)?\s?[%$€£)]?")
 _UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|[%$€£#-]|in .+|eur|euros?|usd|gbp|years?|yrs|months?|days?|años|meses|días|text|count|n|number"
+    r"(?i)[(\[{].*[)\]}]|[%$€£#-]|in .+|eur|euros?|usd|gbp|years?|yrs|months?|days?|años|meses|días|text|count|n|number"
     r"|date|units?|pct|kg|[dmya]{2,4}([/.-][dmya]{2,4}){1,2}"
 )
 _TOTAL = r"(?i)^\s*((grand |sub-?)?total(s|es|e)?\b.*|(sum|suma|summe|gesamt)\s*:?\s*)$"

@@ -194,7 +194,7 @@ def _sample(column: pa.Array) -> pa.Array:
 def _code_dates(name: str, numbers: np.ndarray) -> bool:
     """Whether these numbers lie where years, 202003, 20200304, spreadsheet days or Unix times do."""
     numbers = numbers[(numbers > 0) & (numbers != 99991231)]
-    if not len(numbers):
+    if not len(numbers) or (suggests(name, "amount") and not suggests(name, "date")):
         return False
     low, high = numbers.min(), numbers.max()
     named = suggests(name, "date")
@@ -202,7 +202,7 @@ def _code_dates(name: str, numbers: np.ndarray) -> bool:
         return named or suggests(name, "year")
     if 190001 <= low <= high <= 210012 or 19000101 <= low <= high <= 21001231:
         return named or suggests(name, "time") or not (suggests(name, "id") or suggests(name, "serial"))
-    if suggests(name, "amount") or np.mean(numbers % 50 == 0) > 0.5 > np.mean(numbers % 3600 == 0):
+    if np.mean(numbers % 50 == 0) > 0.5 > np.mean(numbers % 3600 == 0):
         return False
     if named:
         return 10_000 <= low <= high <= 75_000 or 3e8 <= low <= high <= 4e9 or 3e11 <= low <= high <= 4e12
