@@ -8,6 +8,7 @@ from sqlalchemy.engine import Dialect
 
 from loanwood.data.analytics import literal
 
+_MOST_ARGUMENTS = 100
 _QUOTED = re.compile(r'\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`[^`]+`')
 _NAME_PART = re.compile(_QUOTED.pattern + "|[^.]+")
 _QUERY = re.compile(r"(?:\s|--[^\n]*\n|/\*.*?\*/|\()*(?:select|with)[\s*]", re.IGNORECASE | re.DOTALL)
@@ -32,12 +33,11 @@ class Spelling:
     """A whole number that changes with any of a row's cells, and that can be summed without overflow."""
 
 
-def _nested(function: str, arguments: list[str], most: int = 100) -> str:
+def _nested(function: str, arguments: list[str]) -> str:
     """A call with any number of arguments, for servers that limit them."""
-    if len(arguments) > most:
-        arguments = [
-            _nested(function, [*arguments[at : at + most - 1], "''"]) for at in range(0, len(arguments), most - 1)
-        ]
+    if len(arguments) > _MOST_ARGUMENTS:
+        starts = range(0, len(arguments), _MOST_ARGUMENTS)
+        return _nested(function, [_nested(function, arguments[at : at + _MOST_ARGUMENTS]) for at in starts])
     return f"{function}({', '.join(arguments)})"
 
 
@@ -50,7 +50,7 @@ def _sql_server_hash(cells: list[str]) -> str:
     # CHECKSUM and BINARY_CHECKSUM are cheaper, but are documented to miss changes.
     # CONCAT cuts its result at 4,000 characters unless an argument has the slower MAX type.
     separator = "CAST(NCHAR(31) AS NVARCHAR(MAX))" if len(cells) > 20 else "NCHAR(31)"
-    row = _nested("CONCAT", [f"CONCAT({cell}, {separator})" for cell in cells] + ["''"])
+    row = _nested("CONCAT", [f"{cell}, {separator}" for cell in cells])
     return f"CAST(CAST(SUBSTRING(HASHBYTES('MD5', {row}), 1, 4) AS INT) AS BIGINT)"
 
 

@@ -22,6 +22,8 @@ from loanwood.scorer.origin import Origin
 from loanwood.scorer.text import BLANKS, flat, match_column
 from loanwood.settings import Settings
 
+GROWS_WITH_AGE = ("months_on_book", "months_since_arrears", "worst_arrears_ever", "balance_change_3_months")
+"""The computed inputs that drift as any book ages."""
 USUAL_HORIZON = 12
 MARGIN = 6
 """Months beyond the slowest fund's N that a horizon covers unless it is set."""
@@ -108,7 +110,7 @@ class Book:
 
     def observe(self, month: int | str) -> Observation:
         at = month_number(month)
-        self._require_sound_rows()
+        self.require_sound_rows()
         part = self.extract.until(month_name(at)).history[month_name(at)]
         behaviour = self._arrow("behaviour", t=at, first=self.first_month)
         cells = self._cells(behaviour, self.extract.cells(part), at)
@@ -170,7 +172,7 @@ class Book:
         borrowers = parse_text(cells, self.settings.columns.borrower)
         return borrowers.mask(borrowers.isna() | borrowers.str.lower().isin(BLANKS), "(loan) " + ids)
 
-    def _require_sound_rows(self) -> None:
+    def require_sound_rows(self) -> None:
         """The two faults under which labels mean nothing. The checks say more, but not every command runs them."""
         ((repeated,),) = self.db.execute("SELECT count(*) FROM loans WHERE repeated OR listings > 1").fetchall()
         if repeated:

@@ -82,15 +82,16 @@ def _earlier_extracts(extract: Extract) -> list[Extract]:
     for path in sorted(extract.folder.glob("*.json"), key=lambda path: path.stat().st_mtime):
         with suppress(InputError):
             found.append(Extract.open(extract.folder, path.stem))
-    alike = (other for other in found if other.loans and other.month and other.source == extract.source)
-    by_month = {other.month or "": other for other in alike if (other.month or "") < (extract.month or "")}
+    by_month = {
+        other.month: other for other in found if other.loans and other.month and other.month < extract.months[-1]
+    }
     return [by_month[month] for month in sorted(by_month, reverse=True)[:EARLIER_EXTRACTS]]
 
 
-def _since(earlier: Extract, book: Book, loans: pa.Table) -> Iterator[Change]:
+def _since(earlier: Extract, book: Book, loans: pa.Table) -> list[Change]:
     old = earlier.loans_cells()
     if not (old_id := match_column(book.columns.id, old.column_names)):
-        return
+        return []
     listed = book.db.sql("SELECT id, table_row FROM listed WHERE table_row IS NOT NULL ORDER BY loan").to_arrow_table()
     listed = listed.take(np.arange(0, len(listed), 1 + len(listed) // MOST_LOANS))
     old_rows = pc.index_in(listed["id"], read_ids(old[old_id]))
@@ -98,8 +99,12 @@ def _since(earlier: Extract, book: Book, loans: pa.Table) -> Iterator[Change]:
     before = old.select(shared).take(old_rows.drop_null())
     now = loans.select(shared).take(listed["table_row"].filter(old_rows.is_valid()))
     where = f"since the extract of {earlier.month}"
-    for change in _compared(profile(before, book.settings), profile(now, book.settings), where):
-        yield change | {"rewritten": _differs(before[change["column"]], now[change["column"]]).mean()}
+    changes = [
+        change | {"rewritten": _differs(before[change["column"]], now[change["column"]]).mean()}
+        for change in _compared(profile(before, book.settings), profile(now, book.settings), where)
+    ]
+    another_book = len(changes) > 3 and np.median([change["rewritten"] for change in changes]) > 0.5
+    return [] if another_book else changes
 
 
 def _differs(before: pa.ChunkedArray, now: pa.ChunkedArray) -> np.ndarray:
