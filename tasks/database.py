@@ -28,9 +28,13 @@ from loanwood.workspace import Workspace
 
 CELLS_PER_BATCH = 200_000
 MOST_JOINED_CELLS = 20_000_000
+_FIRST_STATEMENTS = {
+    "postgresql": "SET TRANSACTION READ ONLY",
+    "mssql": "SET DEADLOCK_PRIORITY LOW",  # in a deadlock the server drops our query, and not a writer's
+}
 # Logins, drivers and SQL that are wrong now will be wrong on the next try too.
 _LASTING = re.compile(
-    r"authentication failed|login failed|permission denied|can't open lib|IM002|\b(28|42)\w{3}\b", re.I
+    r"authentication failed|login failed|permission denied|can't open lib|IM002|(\[|State: )(22|28|42)\w{3}\b", re.I
 )
 
 Result = TypeVar("Result")
@@ -47,6 +51,7 @@ class Database:
         self._fastest = source.reader == "fastest"
         self._engine = self._open()
         self._by_arrow = self._fastest and self._engine.driver == "pyodbc" and bool(find_spec("arrow_odbc"))
+        self._first = _FIRST_STATEMENTS.get(self._engine.name)
         self._longest_cell = 128
 
     def queries(self, source: str) -> Queries:
@@ -71,7 +76,7 @@ class Database:
         """The result of `Queries.rows`, in at least one batch. `rows` is the number expected, where it is known."""
         names = [column.name for column in columns]
         if self._by_arrow:
-            found = arrow_batches(self._engine, query, self._longest_cell)
+            found = arrow_batches(self._engine, self._first, query, self._longest_cell)
         elif self._fastest and self.address.file and rows and rows * len(names) <= MOST_JOINED_CELLS:
             found = self._joined_batches(query, len(names), rows)
         else:
@@ -139,8 +144,8 @@ class Database:
     @contextmanager
     def _executed(self, query: str) -> Iterator[CursorResult]:
         with self._engine.connect() as connection:
-            if self._engine.name == "postgresql":
-                connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+            if self._first:
+                connection.exec_driver_sql(self._first)
             yield connection.execution_options(no_parameters=True, stream_results=True).exec_driver_sql(query)
 
     def _row_batches(self, query: str, width: int) -> Iterator[list[pa.Array]]:

@@ -34,7 +34,7 @@ class _ReadingDialect(PyODBCConnector, DefaultDialect):
 class PostgreSQL(_ReadingDialect):
     name = "postgresql"
     pyodbc_driver_name = "PostgreSQL Unicode"
-    keywords = "UseDeclareFetch=1;Fetch=10000;ReadOnly=1"
+    keywords = "UseDeclareFetch=1;Fetch=10000"
 
 
 class SQLite(_ReadingDialect):
@@ -55,12 +55,14 @@ def keywords_of(connection_string: str) -> dict[str, str]:
     }
 
 
-def arrow_batches(engine: Engine, query: str, longest_cell: int) -> Iterator[list[pa.Array]]:
+def arrow_batches(engine: Engine, first: str | None, query: str, longest_cell: int) -> Iterator[list[pa.Array]]:
     """The query's text columns, fetched by arrow-odbc a block at a time. A longer cell is an error, never cut."""
     import arrow_odbc
 
     (connection_string,), _ = engine.dialect.create_connect_args(engine.url)
     connection = arrow_odbc.connect(connection_string, autocommit=False)
+    if first:
+        connection.execute(first)
     # SQL Server's driver would turn narrow text into the client's code page, which may lack some letters.
     wide = engine.dialect.name == "mssql"
     reader = connection.read_arrow_batches(

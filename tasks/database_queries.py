@@ -1,4 +1,4 @@
-"""Every query that is sent to a source database. All are SELECTs."""
+"""The queries that are sent to a source database, in its dialect."""
 
 import re
 from collections.abc import Callable, Sequence
