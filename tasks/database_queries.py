@@ -8,7 +8,7 @@ from sqlalchemy.engine import Dialect
 
 from loanwood.data.analytics import literal
 
-_MOST_ARGUMENTS = 100
+_MOST_ARGUMENTS = 50
 _QUOTED = re.compile(r'\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`[^`]+`')
 _NAME_PART = re.compile(_QUOTED.pattern + "|[^.]+")
 _QUERY = re.compile(r"(?:\s|--[^\n]*\n|/\*.*?\*/|\()*(?:select|with)[\s*]", re.IGNORECASE | re.DOTALL)
@@ -65,7 +65,7 @@ SPELLINGS = {
     "postgresql": Spelling(
         lambda sql, column: f"CAST(CAST({sql} AS NUMERIC) AS TEXT)" if column.fractional else f"CAST({sql} AS TEXT)",
         lambda sql: f"CASE WHEN {sql} ~ '^ *[-+]?[0-9]+ *$' THEN CAST({sql} AS DOUBLE PRECISION) END",
-        lambda cells: f"hashtextextended(CAST(ROW({', '.join(cells)}) AS TEXT), 0)",
+        lambda cells: f"hashtextextended({_nested('concat', [f'{cell}, chr(31)' for cell in cells])}, 0)",
     ),
     "sqlite": Spelling(
         lambda sql, column: f"CAST({sql} AS TEXT)",

@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from loanwood.data.analytics import identifier, parquet
 from loanwood.data.extract import digest_of, months_until
@@ -21,8 +22,6 @@ from loanwood.tasks.database import Database, PassingFault
 from loanwood.tasks.database_queries import Column, Queries
 from loanwood.tasks.parts import Parts
 from loanwood.workspace import Workspace
-
-SQLITE_READERS = 2
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class DatabaseReader:
             survey = _Survey.of(self._database.retried(f"read {table.queries.title}", lambda: self._survey(table)))
             if not survey.rows:
                 raise InputError(f"{self.place}: {table.queries.title} has no rows. Check [source] loans.")
-            return self._part(table, survey)
+            return self._parts.recall(self._fingerprint(table, survey)) or self._parts.keep(*self._fetch(table, survey))
 
     def history(self, source: str, last_month: str | None) -> dict[str, str]:
         history = self._settings.history
@@ -83,19 +82,19 @@ class DatabaseReader:
             by_month[month].append(group)
         months = months_until(list(by_month), last_month)
 
-        # A server is asked one thing at a time. A SQLite file has no other users to slow down.
-        pool = ThreadPoolExecutor(SQLITE_READERS)
-        each = pool.map if self._database.address.file else map
-        parts = {}
-        try:
-            with stage("Extracting the history", len(months)) as advance:
-                found = each(lambda month: self._part(table, _Survey.of(by_month[month]), month), months)
-                for month, part in zip(months, found, strict=True):
+        parts: dict[str, str] = {}
+        kept: dict[str, Future[str]] = {}
+        # One month is hashed and put away while the next arrives.
+        with stage("Extracting the history", len(months)) as advance, ThreadPoolExecutor(1) as keeper:
+            for month in months:
+                survey = _Survey.of(by_month[month])
+                if part := self._parts.recall(self._fingerprint(table, survey)):
                     parts[month] = part
-                    advance()
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return parts
+                else:
+                    kept[month] = keeper.submit(self._parts.keep, *self._fetch(table, survey, month))
+                advance()
+        self.fetched = list(kept)
+        return {month: parts.get(month) or kept[month].result() for month in months}
 
     def _table(self, source: str, *named: str | None) -> _Table:
         queries = self._database.queries(source)
@@ -116,26 +115,22 @@ class DatabaseReader:
     def _survey(self, table: _Table, month_values: Sequence[int | str] = ()) -> Sequence[Sequence[Any]]:
         return self._database.rows(table.queries.survey(table.columns, table.balance, table.month, month_values))
 
-    def _part(self, table: _Table, survey: _Survey, month: str | None = None) -> str:
-        if part := self._parts.recall(self._fingerprint(table, survey)):
-            return part
+    def _fetch(self, table: _Table, survey: _Survey, month: str | None = None) -> tuple[Path, str | None]:
+        """A draft that agrees with the server's own figures, and the server's fingerprint of it."""
         query = table.queries.rows(table.columns, table.month, survey.month_values)
 
-        def reconcile(draft: Path) -> None:
+        def reconciled() -> Path:
             nonlocal survey
+            batches = self._database.batches(query, table.columns, survey.rows if month else None)
+            draft = self._parts.draft(_typed(batch, table) for batch in batches)
             if fault := self._difference(draft, table, survey):
                 # The rows may have changed since the survey; the next try is held to what the server says now.
                 survey = _Survey.of(self._survey(table, survey.month_values))
                 raise PassingFault(fault)
+            return draft
 
-        def fetch() -> str:
-            batches = self._database.batches(query, table.columns, survey.rows if month else None)
-            return self._parts.store((_typed(batch, table) for batch in batches), verify=reconcile)
-
-        part = self._database.retried(f"read {table.queries.title}{f' for {month}' if month else ''}", fetch)
-        self._parts.remember(self._fingerprint(table, survey), part)
-        self.fetched += [month] if month else []
-        return part
+        draft = self._database.retried(f"read {table.queries.title}{f' for {month}' if month else ''}", reconciled)
+        return draft, self._fingerprint(table, survey)
 
     def _fingerprint(self, table: _Table, survey: _Survey) -> str | None:
         """None where the server cannot hash rows: such a table is always read again."""
@@ -145,21 +140,22 @@ class DatabaseReader:
 
     def _difference(self, draft: Path, table: _Table, survey: _Survey) -> str | None:
         """How the rows that arrived differ from the server's own count and total, if they do."""
-        balance = identifier(table.balance.name) if table.balance else "NULL"
-        digits = f"replace(replace({balance}::VARCHAR, '.', ''), ',', '')"
-        measures = (
-            f"sum(try_cast({digits} AS DOUBLE)), bool_and(regexp_full_match({digits}, ' *[-+]?[0-9]+ *|[^0-9]*'))"
-        )
-        if table.balance and table.balance.fractional:
-            measures = f"sum({balance}), true"
-        with self._parts.db.cursor() as db:
-            ((rows, total, comparable),) = db.execute(f"SELECT count(*), {measures} FROM {parquet([draft])}").fetchall()
+        rows = pq.read_metadata(draft).num_rows
         if rows != survey.rows:
             return f"{rows:,} rows arrived, but the server counts {survey.rows:,}"
+        if table.balance is None or survey.balances is None:
+            return None
+        balance = identifier(table.balance.name)
+        digits = balance if table.balance.fractional else f"replace(replace({balance}, '.', ''), ',', '')"
+
+        def measured(measure: str) -> Any:
+            return self._parts.db.execute(f"SELECT {measure} FROM {parquet([draft])}").fetchall()[0][0]
+
+        if math.isclose(measured(f"sum(try_cast({digits} AS DOUBLE))") or 0, survey.balances, rel_tol=1e-11):
+            return None
         # Servers disagree on what a number with a currency sign or spaces in it is worth.
-        if comparable and survey.balances is not None and not math.isclose(total or 0, survey.balances, rel_tol=1e-11):
-            return "the balances that arrived do not add up to the server's total"
-        return None
+        plain = table.balance.fractional or measured(f"bool_and({digits} SIMILAR TO ' *[-+]?[0-9]+ *|[^0-9]*')")
+        return None if plain is False else "the balances that arrived do not add up to the server's total"
 
 
 def _typed(batch: pa.Table, table: _Table) -> pa.Table:

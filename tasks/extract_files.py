@@ -16,7 +16,7 @@ from loanwood.scorer.origin import Origin
 from loanwood.scorer.text import find_column
 from loanwood.settings import Settings
 from loanwood.tasks.database_queries import is_query
-from loanwood.tasks.parts import ROWS_PER_GROUP, Parts, write_parquet
+from loanwood.tasks.parts import ROWS_PER_GROUP, Parts
 from loanwood.workspace import Workspace
 
 
@@ -36,9 +36,9 @@ class FileReader:
 
     def history(self, source: str, last_month: str | None) -> dict[str, str]:
         assert self._settings.history is not None
-        db, whole, split = self._parts.db, self._parts.drafts / "history.parquet", self._parts.drafts / "months"
+        db, split = self._parts.db, self._parts.drafts / "months"
         with stage("Reading the history"):
-            write_parquet(self._batches(source, self._settings.source.history_sheet), whole)
+            whole = self._parts.draft(self._batches(source, self._settings.source.history_sheet))
             month = identifier(find_column(self._settings.history.month, pq.read_schema(whole).names, "history column"))
             spelling = f"regexp_replace({month}::VARCHAR, '[.]0$', '')"
             spellings = [

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-import threading
-from collections.abc import Callable, Iterable
+import uuid
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -16,13 +16,13 @@ from loanwood.data.extract import digest_of, part_path
 from loanwood.files import written_whole
 
 ROWS_PER_GROUP = 65_536
+_LAYOUT = {"compression": "zstd", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
 
 
 class Parts:
     def __init__(self, folder: Path, drafts: Path, db: duckdb.DuckDBPyConnection) -> None:
         self.folder, self.drafts, self.db = folder, drafts, db
         self._index = folder / "fetched.json"
-        self._writing = threading.Lock()
         try:
             self._known: dict[str, list[str]] = json.loads(self._index.read_text(encoding="utf-8"))
         except (FileNotFoundError, ValueError):
@@ -34,35 +34,39 @@ class Parts:
             return None
         part, checksum = self._known[fingerprint]
         path = part_path(self.folder, part)
-        return part if path.exists() and checksum_of(path) == checksum else None
+        return part if path.exists() and _checksum(path) == checksum else None
 
-    def remember(self, fingerprint: str | None, part: str) -> None:
-        if fingerprint is None:
-            return
-        checksum = checksum_of(part_path(self.folder, part))
-        with self._writing, written_whole(self._index) as draft:
-            self._known[fingerprint] = [part, checksum]
-            draft.write_text(json.dumps(self._known), encoding="utf-8")
+    def store(self, batches: Iterable[pa.Table], ordered: bool = False) -> str:
+        """Write at least one batch as a part, and give its digest."""
+        return self.keep(self.draft(batches), ordered=ordered)
 
-    def store(
-        self, batches: Iterable[pa.Table], ordered: bool = False, verify: Callable[[Path], None] | None = None
-    ) -> str:
-        """Write at least one batch as a part, and give its digest. `verify` may refuse the draft by raising."""
-        draft = self.drafts / f"{threading.get_ident()}.parquet"
-        write_parquet(batches, draft)
-        if verify:
-            verify(draft)
+    def draft(self, batches: Iterable[pa.Table]) -> Path:
+        path = self.drafts / f"{uuid.uuid4().hex}.parquet"
+        remaining = iter(batches)
+        first = next(remaining)
+        with pq.ParquetWriter(path, first.schema, **_LAYOUT) as writer:
+            for batch in chain([first], remaining):
+                writer.write_table(batch, ROWS_PER_GROUP)
+        return path
+
+    def keep(self, draft: Path, fingerprint: str | None = None, ordered: bool = False) -> str:
+        """Make a part of a draft, to be recalled by the fingerprint of its source."""
         part = self._digest(draft, ordered)
         path = part_path(self.folder, part)
-        with self._writing:
-            if not self._holds(path, draft, part, ordered):
-                path.parent.mkdir(exist_ok=True)
-                draft.replace(path)
+        if self._holds(path, draft, part, ordered):
+            draft.unlink()
+        else:
+            path.parent.mkdir(exist_ok=True)
+            draft.replace(path)
+        if fingerprint:
+            self._known[fingerprint] = [part, _checksum(path)]
+            with written_whole(self._index) as index:
+                index.write_text(json.dumps(self._known), encoding="utf-8")
         return part
 
     def _holds(self, path: Path, draft: Path, part: str, ordered: bool) -> bool:
         try:
-            return path.exists() and (checksum_of(path) == checksum_of(draft) or self._digest(path, ordered) == part)
+            return path.exists() and (_checksum(path) == _checksum(draft) or self._digest(path, ordered) == part)
         except (OSError, pa.ArrowInvalid, duckdb.Error):
             return False
 
@@ -82,15 +86,6 @@ class Parts:
         )
 
 
-def write_parquet(batches: Iterable[pa.Table], path: Path) -> None:
-    remaining = iter(batches)
-    first = next(remaining)
-    options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
-    with pq.ParquetWriter(path, first.schema, **options) as writer:
-        for batch in chain([first], remaining):
-            writer.write_table(batch, ROWS_PER_GROUP)
-
-
-def checksum_of(path: Path) -> str:
+def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

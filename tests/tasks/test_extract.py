@@ -223,23 +223,22 @@ def test_a_full_disk_stops_the_extract_and_the_next_resumes(settings, workspace,
         patched.setattr(Database, "batches", until_full)
         extract(settings, workspace)
     assert latest_extract(settings, workspace) is None
-    assert {"2025-03"} <= set(extract(settings, workspace).fetched) <= {"2025-03", "2025-04"}
+    assert extract(settings, workspace).fetched == MONTHS[2:]
 
 
 KILLED = """
 import os, sys
 from loanwood.settings import Settings
-from loanwood.tasks import extract_database, parts
 from loanwood.tasks.extract import extract
+from loanwood.tasks.parts import Parts
 from loanwood.workspace import Workspace
 
-def write_half(batches, path):
-    if len(list(path.parents[1].glob("parts/*"))) == 2:
-        path.write_bytes(b"PAR1")
+def keep_two(parts, draft, fingerprint):
+    if len(list(parts.folder.glob("parts/*"))) == 2:
         os._exit(9)
-    write(batches, path)
+    return keep(parts, draft, fingerprint)
 
-write, parts.write_parquet, extract_database.SQLITE_READERS = parts.write_parquet, write_half, 1
+keep, Parts.keep = Parts.keep, keep_two
 extract(Settings.model_validate_json(sys.argv[1]), Workspace.at(sys.argv[2]))
 """
 
