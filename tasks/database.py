@@ -91,7 +91,7 @@ class Database:
         while True:
             try:
                 return action()
-            except (PassingFault, DBAPIError, *self._driver_errors()) as error:
+            except self._faults() as error:
                 cause = getattr(error, "orig", error)
             if (
                 self._by_arrow
@@ -107,9 +107,9 @@ class Database:
                 time.sleep(2**attempt)
             attempt += 1
 
-    def _driver_errors(self) -> list[type[Exception]]:
+    def _faults(self) -> tuple[type[Exception], ...]:
         modules = (self._engine.dialect.loaded_dbapi, sys.modules.get("arrow_odbc"))
-        return [module.Error for module in modules if module]
+        return (PassingFault, DBAPIError, *(module.Error for module in modules if module))
 
     def _may_pass(self, cause: Exception) -> bool:
         if isinstance(cause, sqlite3.Error):

@@ -113,7 +113,7 @@ def _loans_with_history(book: Extract, loans: str, settings: Settings, parts: Pa
     """Drop the loans that the history never names, so that a month's extract does not change as later loans arrive."""
 
     def ids(of: list[str], what: str) -> tuple[str, str]:
-        name = find_column(settings.columns.id, book.columns(of[0]), what)
+        name = find_column(settings.columns.id or "", book.columns(of[0]), what)
         paths: list[Path] = [part_path(book.folder, part) for part in of]
         return f"trim({identifier(name)}::VARCHAR)", parquet(paths)
 

@@ -66,6 +66,7 @@ def label_book(book: Book, tape_columns: list[str] | None = None) -> Loans:
         label=_label(book, months, found["fate"]),
         left_out=dict(left_out.most_common()),
         notices=(*book.extract.notices, *schema.notices),
+        known_in_time=_known_in_time(book, inputs),
     )
 
 
@@ -105,6 +106,12 @@ def _schema(book: Book, cells: pa.Table, tape_columns: list[str] | None) -> Sche
         what = "The sample tape shares no column with the book" if tape_columns else "The book has no column"
         raise CheckFailed(f"{what} that a model can learn from. Check the columns' names.")
     return schema
+
+
+def _known_in_time(book: Book, inputs: pd.DataFrame) -> tuple[str, ...]:
+    """Arrears, balances and what is computed from them. The history's other columns could have been filled in later."""
+    given = {*book.loan_columns, *book.extract.history_columns}
+    return tuple(name for name in inputs if name not in given or name in (book.columns.arrears, book.columns.balance))
 
 
 def _label(book: Book, months: list[int], fates: pd.Series) -> str:

@@ -10,7 +10,7 @@ DEFAULT_AFTER_MONTHS = {"A": 3, "B": 3, "C": 4, "D": 6}
 REPEAT_SHARE = 0.2
 
 # Each level's share of the loans, and what it adds to the log-odds of a missed payment.
-_LEVELS = {
+_LEVELS: dict[str, dict[str, tuple[float, float]]] = {
     "fund": dict(zip(DEFAULT_AFTER_MONTHS, [(0.35, 0), (0.2, 0.2), (0.25, 0), (0.2, 0)], strict=True)),
     "purpose": {
         "car": (0.35, -0.2),
