@@ -1,0 +1,97 @@
+"""HTML from templates, in which all text is escaped, and a DataFrame as an HTML table."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from loanwood.report import colours
+
+_CAPITALS = {"auc": "AUC", "ks": "KS", "psi": "PSI", "cdr": "CDR", "cpr": "CPR", "smm": "SMM", "sd": "s.d."}
+
+
+def render(template: str, **values: Any) -> Markup:
+    return Markup(_templates.get_template(f"{template}.html").render(values))
+
+
+def shown(value: Any, spec: str | None = None) -> str:
+    """A cell as text. `spec` is a format specification, for numbers."""
+    if pd.isna(value):
+        return "\N{EN DASH}"
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not isinstance(value, Real):
+        return str(value)
+    text = format(value, spec or ("," if isinstance(value, Integral) else ",.3f"))
+    if not text.strip("+-0.%"):
+        return text.lstrip("+-")
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def breakable(text: object) -> Markup:
+    """A name that may wrap after its underscores."""
+    return escape(text).replace("_", Markup("_<wbr>"))
+
+
+def heading(name: str) -> str:
+    words = " ".join(_CAPITALS.get(word, word) for word in name.split("_"))
+    return words[:1].upper() + words[1:]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Draws a DataFrame, with its index if that has a name."""
+
+    formats: Mapping[str, str] = field(default_factory=dict)
+    """Format specifications, such as ".1%", by column; "*" stands for the other columns of numbers."""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """By default, a heading is the column's name in words."""
+    bars: Collection[str] = ()
+    """Columns drawn with a bar beside each number."""
+    hide: Collection[str] = ()
+    strong: Collection[object] = ()
+    """The index labels of rows to stress."""
+    limit: int = 40
+
+    def __call__(self, table: pd.DataFrame) -> Markup:
+        top = table.head(self.limit)
+        stressed = [label in self.strong for label in top.index]
+        top = top.reset_index(drop=not any(top.index.names))
+        columns = [self._column(str(name), top[name]) for name in top if name not in self.hide]
+        return render("table", columns=columns, stressed=stressed, total=len(table))
+
+    def _column(self, name: str, values: pd.Series) -> dict[str, Any]:
+        spec = self.formats.get(name, self.formats.get("*"))
+        column = {
+            "heading": self.headings.get(name, heading(name)),
+            "cells": [shown(value, spec) for value in values],
+            "numeric": values.dtype.kind in "iuf",
+            "bars": None,
+        }
+        if name in self.bars:
+            column["bars"] = _bars(values.to_numpy(float))
+        return column
+
+
+def _bars(values: np.ndarray) -> list[tuple[float, float, bool]]:
+    """Each bar's start and length in percent of the cell, and whether it is negative."""
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    low, high = values.min(initial=0), values.max(initial=0)
+    scale = 100 / (high - low) if high > low else 0
+    return [(round((min(value, 0) - low) * scale, 1), round(abs(value) * scale, 1), value < 0) for value in values]
+
+
+_templates = Environment(
+    loader=PackageLoader("loanwood.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {"shown": shown, "breakable": breakable, "tint": colours.tint}
+_templates.globals["colours"] = colours
