@@ -45,7 +45,7 @@ def heading(name: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """Draws a DataFrame, with its index if that has a name."""
+    """Draws a DataFrame, with its index if that has a name. A column `x_sd` is shown as the spread of column `x`."""
 
     formats: Mapping[str, str] = field(default_factory=dict)
     """Format specifications, such as ".1%", by column; "*" stands for the other columns of numbers."""
@@ -62,20 +62,44 @@ class Table:
         top = table.head(self.limit)
         stressed = [label in self.strong for label in top.index]
         top = top.reset_index(drop=not any(top.index.names))
-        columns = [self._column(str(name), top[name]) for name in top if name not in self.hide]
+        hidden = {*self.hide, *(f"{name}_sd" for name in top)}
+        columns = [self._column(str(name), top[name], top.get(f"{name}_sd")) for name in top if name not in hidden]
         return render("table", columns=columns, stressed=stressed, total=len(table))
 
-    def _column(self, name: str, values: pd.Series) -> dict[str, Any]:
+    def _column(self, name: str, values: pd.Series, spreads: pd.Series | None) -> dict[str, Any]:
         spec = self.formats.get(name, self.formats.get("*"))
-        column = {
+        return {
             "heading": self.headings.get(name, heading(name)),
             "cells": [shown(value, spec) for value in values],
             "numeric": values.dtype.kind in "iuf",
-            "bars": None,
+            "spreads": None if spreads is None else [shown(spread, spec) for spread in spreads],
+            "bars": _bars(values.to_numpy(float)) if name in self.bars else None,
         }
-        if name in self.bars:
-            column["bars"] = _bars(values.to_numpy(float))
-        return column
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Draws a DataFrame of numbers with each cell shaded by its size. The axes' names label them."""
+
+    spec: str = ".0%"
+    scale: tuple[float, float] | None = None
+    """The sizes that get the lightest and the darkest shade. By default, zero and the largest."""
+    colour: str = colours.BLUE
+    negative_colour: str = colours.RED
+
+    def __call__(self, table: pd.DataFrame) -> Markup:
+        values = table.to_numpy(float)
+        sizes = np.abs(np.nan_to_num(values))
+        low, high = self.scale or (0, sizes.max(initial=0))
+        strengths = 0.6 * np.clip((sizes - low) / (high - low or 1), 0, 1)
+        rows = [
+            [
+                (shown(value, self.spec), colours.tint(self.negative_colour if value < 0 else self.colour, strength))
+                for value, strength in zip(*row, strict=True)
+            ]
+            for row in zip(values, strengths, strict=True)
+        ]
+        return render("matrix", table=table, rows=rows)
 
 
 def _bars(values: np.ndarray) -> list[tuple[float, float, bool]]:
