@@ -102,6 +102,16 @@ class Matrix:
         return render("matrix", table=table, rows=rows)
 
 
+def facts_table(facts: Mapping[str, object]) -> pd.DataFrame:
+    """A table of items and their values, less those that are None."""
+    known = {item: str(value) for item, value in facts.items() if value is not None}
+    return pd.DataFrame({"value": known.values()}, pd.Index(list(known), name="item"))
+
+
+def draw_facts(table: pd.DataFrame) -> Markup:
+    return render("facts", facts=table.value, compact=False)
+
+
 def _bars(values: np.ndarray) -> list[tuple[float, float, bool]]:
     """Each bar's start and length in percent of the cell, and whether it is negative."""
     values = np.nan_to_num(values, posinf=0, neginf=0)

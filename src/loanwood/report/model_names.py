@@ -1,0 +1,40 @@
+"""How the report names and colours each model."""
+
+import pandas as pd
+
+from loanwood.report.colours import SERIES
+from loanwood.settings.models import MODELS
+
+_NAMES = {
+    "rf": "Random forest",
+    "cs_rf": "Cost-sensitive forest",
+    "c5": "Boosted C5 trees",
+    "xgboost": "XGBoost",
+    "cart": "CART tree",
+    "svm": "Support vector machine",
+    "logistic": "Logistic regression",
+    "knn": "Nearest neighbours",
+    "mlp": "Neural network",
+    "accept_all": "Accept everyone",
+    "refuse_all": "Refuse everyone",
+}
+
+
+def name_of(key: object) -> str:
+    return _NAMES.get(str(key), str(key))
+
+
+def in_prose(key: str) -> str:
+    """The name within a sentence, such as "the random forest"."""
+    return {"xgboost": "XGBoost", "cart": "the CART tree", "c5": "the boosted C5 model"}.get(
+        key, f"the {name_of(key).lower()}"
+    )
+
+
+def colour_of(key: object) -> str:
+    return SERIES[MODELS.index(key) % len(SERIES)]
+
+
+def named(table: pd.DataFrame) -> pd.DataFrame:
+    """A table indexed by model, with names in place of keys."""
+    return table.rename(index=name_of)
