@@ -58,12 +58,6 @@ def chart_style() -> Iterator[None]:
         yield
 
 
-def shortened(text: object, length: int = 26) -> str:
-    """Cut from the middle, since long names tend to differ at their ends."""
-    text = " ".join(str(text).split())
-    return text if len(text) <= length else f"{text[: length // 2]}\N{HORIZONTAL ELLIPSIS}{text[-(length - 1) // 2 :]}"
-
-
 def svg(figure: Figure) -> Markup:
     drawn = StringIO()
     figure.savefig(drawn, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))

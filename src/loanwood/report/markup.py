@@ -38,6 +38,12 @@ def breakable(text: object) -> Markup:
     return escape(text).replace("_", Markup("_<wbr>"))
 
 
+def shortened(text: object, length: int) -> str:
+    """Cut from the middle, since long names tend to differ at their ends."""
+    text = " ".join(str(text).split())
+    return text if len(text) <= length else f"{text[: length // 2]}\N{HORIZONTAL ELLIPSIS}{text[-(length - 1) // 2 :]}"
+
+
 def heading(name: str) -> str:
     words = " ".join(_CAPITALS.get(word, word) for word in name.split("_"))
     return words[:1].upper() + words[1:]
@@ -127,5 +133,5 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"shown": shown, "breakable": breakable, "tint": colours.tint}
+_templates.filters |= {"shown": shown, "breakable": breakable, "shortened": shortened, "tint": colours.tint}
 _templates.globals["colours"] = colours
