@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from loanwood.scorer.compiling import kernel
+from loanwood.scorer.compiling import kernel, subkernel
 from loanwood.scorer.trees import Trees
+from loanwood.scorer.walking import COLUMN_MASK, LEFT_SHIFT
 
 Sample = Literal["top_trees", "all_trees", "relevant_trees"]
 """How many trees a mean depth is taken over: as many as the most used column has, all, or only those that use it.
@@ -25,13 +26,15 @@ class Depths:
     minimal: np.ndarray
     """Trees by columns: the depth of the shallowest split on the column, the root's being 0; or -1."""
     shallowest: np.ndarray
-    """Trees by columns: that split's node, the leftmost where several tie."""
+    """Trees by columns: that split's position in its tree, the leftmost where several tie."""
     splits: np.ndarray
 
     @classmethod
     def of(cls, trees: Trees, names: Sequence[str]) -> Self:
-        found = _shallowest_splits(trees.starts, trees.column, trees.left, len(names))
-        return cls(trees, pd.Index(names, name="column"), *found)
+        minimal, shallowest = np.full((2, len(trees), len(names)), -1, np.int32)
+        splits = np.zeros(len(names), np.int64)
+        _find_shallowest(trees.starts, trees.nodes, _queue(trees), minimal, shallowest, splits)
+        return cls(trees, pd.Index(names, name="column"), minimal, shallowest, splits)
 
     def mean_minimal(self, sample: Sample = "top_trees") -> np.ndarray:
         users = (self.minimal >= 0).sum(axis=0)
@@ -59,9 +62,12 @@ class Depths:
 
     def interactions(self, roots: Sequence[str], sample: Sample = "top_trees") -> pd.DataFrame:
         """For each root and each column in use: how often, and how far, the column is split on below the root."""
-        tops = np.ascontiguousarray(self.shallowest[:, [self.names.get_loc(root) for root in roots]].T)
-        total, occurrences, heights = _distances_below(self.trees.column, self.trees.left, tops, len(self.names))
-        fill = heights / np.maximum((tops >= 0).sum(axis=1), 1)
+        total, occurrences = np.zeros((2, len(roots), len(self.names)), np.int64)
+        fill, scratch = np.zeros(len(roots)), (_queue(self.trees), np.empty(len(self.names), np.int64))
+        for k, root in enumerate(roots):
+            tops = self.shallowest[:, self.names.get_loc(root)].copy()
+            heights = _add_distances(self.trees.starts, self.trees.nodes, tops, *scratch, total[k], occurrences[k])
+            fill[k] = heights / max((tops >= 0).sum(), 1)
         table = pd.DataFrame(
             {
                 "root": np.repeat(np.array(roots, object), len(self.names)),
@@ -79,56 +85,66 @@ class Depths:
         return (total + (over - count) * fill) / np.where(over > 0, over, np.nan)
 
 
-@kernel
-def _breadth_first(left: np.ndarray, top: int, nodes: np.ndarray, depths: np.ndarray) -> int:
-    """List the splits from `top` down, level by level and left to right, and return their number."""
-    nodes[0], depths[0] = top, 0
-    done, listed = 0, int(left[top] >= 0)
+def _queue(trees: Trees) -> np.ndarray:
+    return np.empty((np.diff(trees.starts).max() + 1, 2), np.int32)
+
+
+@subkernel
+def _list_splits(nodes: np.ndarray, top: int, queue: np.ndarray) -> int:
+    """Put each split from `top` down in `queue`, with its depth, level by level and left to right; and count them."""
+    queue[0, 0], queue[0, 1] = top, 0
+    done, listed = 0, int(nodes[top] != 0)
     while done < listed:
-        first = left[nodes[done]]
-        for child in (first, first + 1):
-            nodes[listed], depths[listed] = child, depths[done] + 1
-            listed += left[child] >= 0
+        left = nodes[queue[done, 0]] >> LEFT_SHIFT
+        for child in range(left, left + 2):
+            queue[listed, 0], queue[listed, 1] = child, queue[done, 1] + 1
+            listed += nodes[child] != 0
         done += 1
     return listed
 
 
 @kernel
-def _shallowest_splits(
-    starts: np.ndarray, column: np.ndarray, left: np.ndarray, columns: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    minimal = np.full((len(starts) - 1, columns), -1, np.int32)
-    shallowest = np.full((len(starts) - 1, columns), -1, np.int64)
-    splits = np.zeros(columns, np.int64)
-    nodes, depths = np.empty(len(left) + 1, np.int64), np.empty(len(left) + 1, np.int32)
-    for tree in range(len(starts) - 1):
-        for k in range(_breadth_first(left, starts[tree], nodes, depths)):
-            used = column[nodes[k]]
-            splits[used] += 1
-            if minimal[tree, used] < 0:
-                minimal[tree, used], shallowest[tree, used] = depths[k], nodes[k]
-    return minimal, shallowest, splits
+def _find_shallowest(
+    starts: np.ndarray,
+    all_nodes: np.ndarray,
+    queue: np.ndarray,
+    minimal: np.ndarray,
+    shallowest: np.ndarray,
+    splits: np.ndarray,
+) -> None:
+    for tree in range(len(minimal)):
+        nodes = all_nodes[starts[tree] :]
+        for k in range(_list_splits(nodes, np.int32(0), queue)):
+            column = nodes[queue[k, 0]] & COLUMN_MASK
+            splits[column] += 1
+            if minimal[tree, column] < 0:
+                shallowest[tree, column], minimal[tree, column] = queue[k, 0], queue[k, 1]
 
 
 @kernel
-def _distances_below(
-    column: np.ndarray, left: np.ndarray, tops: np.ndarray, columns: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Summed over the subtrees in each row of `tops`: each column's distance, its occurrences, and the height."""
-    total, occurrences = np.zeros((len(tops), columns), np.int64), np.zeros((len(tops), columns), np.int64)
-    heights, seen_under = np.zeros(len(tops), np.int64), np.full(columns, -1, np.int64)
-    nodes, depths = np.empty(len(left) + 1, np.int64), np.empty(len(left) + 1, np.int32)
-    for root in range(len(tops)):
-        seen_under[:] = -1
-        for top in tops[root]:
-            if top < 0:
-                continue
-            listed = _breadth_first(left, top, nodes, depths)
-            heights[root] += depths[listed - 1] + 1
-            for k in range(1, listed):
-                used = column[nodes[k]]
-                if seen_under[used] != top:
-                    seen_under[used] = top
-                    total[root, used] += depths[k] - 1
-                    occurrences[root, used] += 1
-    return total, occurrences, heights
+def _add_distances(
+    starts: np.ndarray,
+    all_nodes: np.ndarray,
+    tops: np.ndarray,
+    queue: np.ndarray,
+    last_seen_in: np.ndarray,
+    total: np.ndarray,
+    occurrences: np.ndarray,
+) -> int:
+    """Add up how far below each tree's top each column first comes, and return the sum of those subtrees' heights."""
+    heights = 0
+    for column in range(len(last_seen_in)):
+        last_seen_in[column] = -1
+    for tree in range(len(tops)):
+        if tops[tree] < 0:
+            continue
+        nodes = all_nodes[starts[tree] :]
+        listed = _list_splits(nodes, tops[tree], queue)
+        heights += queue[listed - 1, 1] + 1
+        for k in range(1, listed):
+            column = nodes[queue[k, 0]] & COLUMN_MASK
+            if last_seen_in[column] != tree:
+                last_seen_in[column] = tree
+                total[column] += queue[k, 1] - 1
+                occurrences[column] += 1
+    return heights
