@@ -1,5 +1,7 @@
 """Cutting a column into groups, none so small that its default rate describes one borrower."""
 
+from collections.abc import Sized
+
 import numpy as np
 import pandas as pd
 
@@ -37,6 +39,11 @@ def round_quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     quantiles = np.unique(known[positions])
     gap = np.diff(quantiles).min() if len(quantiles) > 1 else abs(quantiles[0]) or 1
     return np.unique(quantiles.round(1 - int(np.floor(np.log10(gap)))))
+
+
+def sample_rows(loans: Sized, most: int) -> np.ndarray:
+    """The positions of a simple random sample, the same in every report."""
+    return np.sort(np.random.default_rng(0).choice(len(loans), min(most, len(loans)), replace=False))
 
 
 def number_label(value: float) -> str:

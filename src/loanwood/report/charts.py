@@ -77,11 +77,12 @@ class Chart:
         percent: str = "",
         log: str = "",
         wide: bool = False,
+        width: float | None = None,
         height: float = 3.0,
         left: float = 0.62,
         bottom: float = 0.48,
     ) -> None:
-        width = FULL_WIDTH if wide else HALF_WIDTH
+        width = width or (FULL_WIDTH if wide else HALF_WIDTH)
         self.figure = Figure((width, height))
         box = left / width, bottom / height, 1 - (left + 0.2) / width, 1 - (bottom + 0.1) / height
         self.axes = self.figure.add_axes(box, xscale="log" if "x" in log else "linear")

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from scipy.stats import rankdata
 
 from loanwood.data.loans import Loans
-from loanwood.report.bands import SMALLEST_GROUP, band_means, bands_of
+from loanwood.report.bands import SMALLEST_GROUP, band_means, bands_of, sample_rows
 from loanwood.report.markup import Matrix, Table, draw_facts, facts_table, render
 from loanwood.report.page import Exhibit, Section
 from loanwood.report.run import Run
@@ -23,7 +23,7 @@ _CORRELATION_CELLS = 2_000_000
 def data_section(run: Run, ranking: Sequence[str]) -> Section:
     """`ranking` lists the inputs, most important first. Of a wide table, the page shows the leading ones."""
     loans = run.loans
-    rows = loans.sample_rows(max(2000, _CORRELATION_CELLS // len(ranking)))
+    rows = sample_rows(loans, max(2000, _CORRELATION_CELLS // len(ranking)))
     correlations = rank_correlations(loans.inputs.iloc[rows], loans.defaulted[rows])
     leading = list(ranking[:_COLUMNS_CORRELATED])
     sampled = f", on a sample of {len(rows):,} loans" if len(rows) < len(loans) else ""

@@ -1,6 +1,9 @@
 """How the report names and colours each model."""
 
+from collections.abc import Callable
+
 import pandas as pd
+from markupsafe import Markup
 
 from loanwood.report.colours import SERIES
 from loanwood.settings.models import MODELS
@@ -38,3 +41,7 @@ def colour_of(key: object) -> str:
 def named(table: pd.DataFrame) -> pd.DataFrame:
     """A table indexed by model, with names in place of keys."""
     return table.rename(index=name_of)
+
+
+def by_model(draw: Callable[[pd.DataFrame], Markup]) -> Callable[[pd.DataFrame], Markup]:
+    return lambda table: draw(named(table))

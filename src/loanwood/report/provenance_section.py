@@ -16,7 +16,7 @@ def provenance_section(run: Run) -> Section:
     facts = {
         "Registered as": f"{model.name}, version {model.version}",
         "Model": f"{name_of(model.fitted.key)} ({model.fitted.key})",
-        "Chosen by tuning": "; ".join(f"{key} = {value}" for key, value in _flat(model.fitted.parameters)) or None,
+        "Chosen by tuning": describe(model.fitted.parameters),
         "Cut": f"{model.fitted.cut:.6g}",
         "Promotion": run.promotion,
         "Source": provenance.get("source"),
@@ -52,6 +52,11 @@ def provenance_section(run: Run) -> Section:
             ),
         ],
     )
+
+
+def describe(parameters: dict[str, Any]) -> str | None:
+    single = {key: value for key, value in parameters.items() if not isinstance(value, list)}
+    return ", ".join(f"{key} = {value}" for key, value in _flat(single)) or None
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -1,0 +1,142 @@
+"""The report's section on how the models did on loans that they had not seen."""
+
+import pandas as pd
+
+from loanwood.evaluation.metrics import COUNTS
+from loanwood.evaluation.ranking import lead
+from loanwood.evaluation.results import Comparison
+from loanwood.report.comparison_figures import Figures
+from loanwood.report.curves import Curves, calibration
+from loanwood.report.markup import Table, render
+from loanwood.report.model_names import by_model, in_prose, name_of, named
+from loanwood.report.page import Exhibit, Section
+from loanwood.report.run import Run
+
+_RATES = dict.fromkeys(["recall", "specificity", "precision", "accuracy", "default_rate", "mean_probability"], ".1%")
+_HEADINGS = {"recall": "Defaults caught", "specificity": "Good loans accepted", "precision": "Refusals that default"}
+_ORDER = ["cost", "recall", "specificity", "precision", "accuracy", "f1", "auc", "gini", "ks", "brier", "log_loss"]
+
+
+def comparison_section(run: Run, sweep: pd.DataFrame) -> Section:
+    comparison, winner = run.comparison, run.model.fitted.key
+    board = comparison.leaderboard[[name for metric in _ORDER for name in (metric, f"{metric}_sd")]]
+    counts = comparison.per_fold.groupby("model")[list(COUNTS)].sum().astype(int)
+    blocks: list[Exhibit | str] = [
+        "The loans were dealt into ten folds. Each model was tuned, fitted and calibrated on nine and tested on the "
+        "tenth, ten times over, so every figure here is on loans that it had not seen.",
+        Exhibit(
+            "leaderboard",
+            "Leaderboard",
+            "Means over the folds, ± their standard deviation; lower is better for cost, Brier score and log loss, "
+            "and higher for the rest.",
+            board.rename_axis("model"),
+            by_model(Table(_RATES, _HEADINGS, strong=[name_of(winner)])),
+        ),
+        *(f"{name_of(key)}: {note}." for key, note in comparison.notes.items()),
+        Exhibit(
+            "paired_differences",
+            f"How far {in_prose(winner)} leads",
+            "Its lead over each rival on the same folds; a lead within one standard error may well be chance.",
+            paired_differences(comparison, winner),
+            by_model(
+                Table(
+                    {"*": ".3f", "cost_saved": "+.3f", "auc_gained": "+.3f"},
+                    {"model": "Against"} | dict.fromkeys(["cost_error", "auc_error"], "Standard error"),
+                    bars=["cost_saved", "auc_gained"],
+                )
+            ),
+        ),
+        Exhibit(
+            "confusion_matrices",
+            "Confusion matrices",
+            "What each model decided, against what happened; red cells are its mistakes, and each row adds up to 100%.",
+            counts.loc[[key for key in board.index if key in comparison.held_out]].rename_axis("model"),
+            lambda table: render("confusion", table=named(table)),
+        ),
+        *_curves(run, sweep),
+        _out_of_time(comparison, winner),
+    ]
+    return Section("Comparison", blocks)
+
+
+def paired_differences(comparison: Comparison, winner: str) -> pd.DataFrame:
+    rows = {}
+    for rival in comparison.leaderboard.index.drop(winner):
+        cost, auc = (lead(comparison.per_fold, winner, rival, metric) for metric in ("cost", "auc"))
+        verdict = "level" if abs(cost.mean) <= cost.standard_error else "cheaper" if cost.clear else "dearer"
+        rows[rival] = cost.mean, cost.standard_error, verdict, auc.mean, auc.standard_error
+    columns = ["cost_saved", "cost_error", "on_cost", "auc_gained", "auc_error"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("model")
+
+
+def _curves(run: Run, sweep: pd.DataFrame) -> list[Exhibit]:
+    curves, figures = Curves.of(run.comparison), Figures(run.model.fitted.key, run.model.fitted.cut)
+    exhibits = [
+        (
+            "roc",
+            "ROC curves",
+            "The nearer a curve comes to the top left, the better that model tells defaults from good loans.",
+            curves.roc(),
+            figures.roc,
+        ),
+        (
+            "calibration",
+            "Calibration",
+            "Loans are grouped by predicted risk; on the dashed line, as many default as were predicted.",
+            calibration(run.comparison),
+            figures.calibration,
+        ),
+        (
+            "cost_by_cut",
+            "Cost against the cut",
+            "A cut is well placed at the bottom of the valley; further left refuses too many, further right too few.",
+            curves.cost_by_cut(run.settings.costs),
+            figures.cost_by_cut,
+        ),
+        (
+            "default_rate_by_acceptance",
+            "Default rate against the share accepted",
+            "Take the safest loans first, up to any share, and read off how many of them default.",
+            curves.default_rate_by_acceptance(),
+            figures.default_rate_by_acceptance,
+        ),
+        (
+            "cost_ratio_recall",
+            "Other costs: defaults caught",
+            "The dearer a missed default is said to be, the lower the cut and the more are caught.",
+            sweep,
+            figures.recall_by_ratio,
+        ),
+        (
+            "cost_ratio_specificity",
+            "Other costs: good loans accepted",
+            "The price of catching them: at the same cost ratio, fewer good loans are accepted.",
+            sweep,
+            figures.specificity_by_ratio,
+        ),
+    ]
+    return [Exhibit(*exhibit, half=True) for exhibit in exhibits]
+
+
+def _out_of_time(comparison: Comparison, winner: str) -> Exhibit | str:
+    if comparison.out_of_time is None:
+        return (
+            "There is no out-of-time test. It needs a monthly history that is long enough to train on early loans "
+            "and test on later ones; without it, these figures may flatter how the models will do in future."
+        )
+    hidden = [*COUNTS, "gini", "ks", "f1", "precision", "log_loss", "accuracy"]
+    return Exhibit(
+        "out_of_time",
+        "Out of time",
+        "Trained on earlier loans only, and tested on the latest; a fall from the leaderboard, or a gap between "
+        "predicted and observed, shows how the model ages.",
+        comparison.out_of_time,
+        by_model(
+            Table(
+                _RATES,
+                _HEADINGS | {"mean_probability": "Predicted", "default_rate": "Observed"},
+                hide=hidden,
+                strong=[name_of(winner)],
+            )
+        ),
+    )

@@ -1,0 +1,100 @@
+"""The exhibits on how a forest uses its columns."""
+
+from loanwood.report.forest_figures import MEASURES, draw_depths, draw_pairs, draw_structure, draw_value
+from loanwood.report.forest_study import ForestStudy
+from loanwood.report.markup import Table
+from loanwood.report.page import Exhibit
+
+_HEADINGS = MEASURES | {
+    "accuracy_decrease_scaled": "Scaled by its error",
+    "no_of_trees": "Trees",
+    "p_value": "p-value",
+}
+
+
+def forest_exhibits(study: ForestStudy) -> list[Exhibit]:
+    measures = study.measures
+    importances = ["error_increase", "accuracy_decrease", "gini_decrease"]
+    formats = {"*": ".4f", "gini_decrease": ",.1f"}
+    return [
+        Exhibit(
+            "importance",
+            "Which columns matter",
+            "Trust the first two bars, which show how much worse a tree does on unseen loans when the column is "
+            "shuffled; Gini decrease, the purity that its splits gain, flatters columns with many values.",
+            measures[importances],
+            Table(formats, _HEADINGS, bars=importances, limit=20),
+        ),
+        Exhibit(
+            "minimal_depth",
+            "How early the trees ask about each column",
+            "Depth 0 is a tree's first question; the darker a column's bar, the more loans its splits sort.",
+            study.minimal_depths,
+            draw_depths,
+        ),
+        Exhibit(
+            "measures",
+            "All measures",
+            "The p-value asks only whether a column is split on more often than chance, "
+            "which noise with many values also is: it is no evidence of worth.",
+            measures,
+            Table(
+                formats
+                | {"accuracy_decrease_scaled": ".1f", "mean_min_depth": ".2f", "p_value": ".3f"}
+                | dict.fromkeys(["no_of_nodes", "no_of_trees", "times_a_root"], ","),
+                _HEADINGS,
+                limit=20,
+            ),
+        ),
+        Exhibit(
+            "multi_way_structure",
+            "Importance by place in the trees",
+            "Columns that shape the forest lie to the upper left; a larger dot has more splits.",
+            measures[["mean_min_depth", "times_a_root", "no_of_nodes"]],
+            draw_structure,
+            half=True,
+        ),
+        Exhibit(
+            "multi_way_value",
+            "Importance by effect",
+            "Useful columns lie to the right; one that is high but on the left mostly fits noise.",
+            measures[["accuracy_decrease", "gini_decrease", "p_value"]],
+            draw_value,
+            half=True,
+        ),
+        Exhibit(
+            "measure_pairs",
+            "The measures, pair by pair",
+            "Each dot is a column; where the correlation opposite is near 1 or \N{MINUS SIGN}1, two measures agree.",
+            measures[list(MEASURES)],
+            draw_pairs,
+            half=True,
+        ),
+        Exhibit(
+            "ranking_pairs",
+            "Their rankings, pair by pair",
+            "Dots on a rising line mean that two measures put the columns in the same order.",
+            study.rankings[list(MEASURES)],
+            draw_pairs,
+            half=True,
+        ),
+        Exhibit(
+            "interactions",
+            "Interactions",
+            "Two columns work together where, in many trees, the second comes sooner after the first "
+            "than it does from the top of the tree.",
+            study.interactions(),
+            Table(
+                {"mean_min_depth": ".2f", "uncond_mean_min_depth": ".2f"},
+                {
+                    "root": "After a split on",
+                    "column": "Comes a split on",
+                    "occurrences": "Trees",
+                    "mean_min_depth": "Mean depth below it",
+                    "uncond_mean_min_depth": "Mean depth from the top",
+                },
+                bars=["mean_min_depth", "uncond_mean_min_depth"],
+                limit=15,
+            ),
+        ),
+    ]

@@ -1,0 +1,92 @@
+"""The exhibits on the two models that can be read whole: the CART tree and the logistic regression."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from loanwood.data.loans import Loans
+from loanwood.report.bands import SMALLEST_GROUP
+from loanwood.report.markup import Table, render, shortened
+from loanwood.report.page import Exhibit
+from loanwood.scorer.bins import BLANK, CODES, FIRST_LEVEL, Bins
+from loanwood.scorer.linear import LinearModel
+from loanwood.scorer.trees import TreeEnsemble
+
+_TREE_DEPTH = 4
+_LEVELS_NAMED = 4
+
+
+def tree_exhibit(cart: TreeEnsemble, loans: Loans) -> Exhibit:
+    return Exhibit(
+        "cart_tree",
+        "The CART tree",
+        "A single tree, for comparison: follow a loan from left to right to the default rate of loans like it; "
+        "three dots mark a branch that goes on.",
+        tree_table(cart, loans),
+        _draw_tree,
+    )
+
+
+def odds_exhibit(logistic: LinearModel, loans: Loans, ranking: Sequence[str]) -> Exhibit:
+    table = logistic.odds_ratios()
+    for column, values in loans.inputs.select_dtypes("category").items():
+        counts = values.value_counts()
+        rare = tuple(f"{level} against " for level in counts.index[counts < SMALLEST_GROUP])
+        table = table[~((table.column == column) & table.term.str.startswith(rare))] if rare else table
+    table = table.iloc[np.argsort(pd.Index(ranking).get_indexer(table.column), kind="stable")]
+    return Exhibit(
+        "odds_ratios",
+        "Odds ratios of the logistic regression",
+        "For comparison: a ratio of 2 doubles the odds of default and 0.5 halves them, other columns being equal.",
+        table.assign(log_odds=np.log(table.odds_ratio)).reset_index(drop=True),
+        Table({"*": ".2f"}, {"term": "Value"}, bars=["log_odds"], limit=24),
+    )
+
+
+def tree_table(cart: TreeEnsemble, loans: Loans) -> pd.DataFrame:
+    """The top of the tree, with all the loans sent down it. It stops before any split that sets a few loans apart."""
+    trees, codes, nodes = cart.trees, cart.bins.apply(loans.inputs), []
+
+    def visit(node: int, parent: int, depth: int, rule: str, rows: np.ndarray) -> None:
+        column = trees.column[node]
+        nodes.append((node, parent, depth, rule, len(rows), loans.defaulted[rows].mean(), column >= 0))
+        if column < 0 or depth == _TREE_DEPTH:
+            return
+        right_codes, found = trees.right_codes(node), codes[rows, column]
+        goes_right = right_codes[found]
+        if min(goes_right.sum(), (~goes_right).sum()) >= SMALLEST_GROUP:
+            for right in (False, True):
+                counts = np.bincount(found[goes_right == right], minlength=CODES)
+                rule = _rule(cart.bins, column, right_codes == right, counts)
+                visit(trees.left[node] + right, node, depth + 1, rule, rows[goes_right == right])
+
+    visit(0, -1, 0, "All loans", np.arange(len(loans)))
+    return pd.DataFrame(nodes, columns=["node", "parent", "depth", "rule", "loans", "default_rate", "splits_further"])
+
+
+def _rule(bins: Bins, column: int, taken: np.ndarray, counts: np.ndarray) -> str:
+    """A branch in words, from the codes that it takes and how many of its loans have each."""
+    name, blank = shortened(bins.names[column], 44), ["blank"] if counts[BLANK] else []
+    if bins.is_category[column]:
+        common = [code for code in np.argsort(-counts) if code >= FIRST_LEVEL and counts[code] >= SMALLEST_GROUP]
+        common = common[:_LEVELS_NAMED]
+        levels = [shortened(bins.levels[column][code - FIRST_LEVEL], 30) for code in common]
+        others = ["others"] if counts[common].sum() + counts[BLANK] < counts.sum() else []
+        return f"{name}: {', '.join(levels + blank + others)}"
+    if counts[BLANK] == counts.sum():
+        return f"{name} is blank"
+    edge = bins.edges[column, (taken[1:] == taken[1]).sum() - 1] if (taken[1:] != taken[1]).any() else np.inf
+    if np.isinf(edge):
+        return f"{name} is not blank"
+    sign = "\N{LESS-THAN OR EQUAL TO}" if taken[1] else ">"
+    return " or ".join([f"{name} {sign} {float(f'{edge:.5g}'):,.10g}", *blank])
+
+
+def _draw_tree(table: pd.DataFrame) -> Markup:
+    children = defaultdict(list)
+    for node in table.itertuples():
+        children[node.parent].append(node)
+    return render("tree", root=children[-1][0], children=children, highest=table.default_rate.max())
