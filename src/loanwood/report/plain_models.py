@@ -11,6 +11,7 @@ from loanwood.data.loans import Loans
 from loanwood.report.bands import SMALLEST_GROUP
 from loanwood.report.markup import Table, render, shortened
 from loanwood.report.page import Exhibit
+from loanwood.report.run import Run
 from loanwood.scorer.bins import BLANK, CODES, FIRST_LEVEL, Bins
 from loanwood.scorer.linear import LinearModel
 from loanwood.scorer.trees import TreeEnsemble
@@ -19,7 +20,15 @@ _TREE_DEPTH = 4
 _LEVELS_NAMED = 4
 
 
-def tree_exhibit(cart: TreeEnsemble, loans: Loans) -> Exhibit:
+def plain_model_exhibits(run: Run, ranking: Sequence[str]) -> list[Exhibit]:
+    """Of whichever were compared: the registered model if it is one of them, else the first fold's."""
+    fitted = run.comparison.first_fold | {run.model.fitted.key: run.model.fitted}
+    cart, logistic = (fitted[key].predictor if key in fitted else None for key in ("cart", "logistic"))
+    exhibits = [_tree_exhibit(cart, run.loans)] if isinstance(cart, TreeEnsemble) else []
+    return exhibits + ([_odds_exhibit(logistic, run.loans, ranking)] if isinstance(logistic, LinearModel) else [])
+
+
+def _tree_exhibit(cart: TreeEnsemble, loans: Loans) -> Exhibit:
     return Exhibit(
         "cart_tree",
         "The CART tree",
@@ -30,7 +39,7 @@ def tree_exhibit(cart: TreeEnsemble, loans: Loans) -> Exhibit:
     )
 
 
-def odds_exhibit(logistic: LinearModel, loans: Loans, ranking: Sequence[str]) -> Exhibit:
+def _odds_exhibit(logistic: LinearModel, loans: Loans, ranking: Sequence[str]) -> Exhibit:
     table = logistic.odds_ratios()
     for column, values in loans.inputs.select_dtypes("category").items():
         counts = values.value_counts()

@@ -11,12 +11,10 @@ from loanwood.report.model_names import name_of
 from loanwood.report.page import Exhibit, Section
 from loanwood.report.run import Run
 
-TITLE = "Sensitivity"
-
 
 def sensitivity_section(run: Run, ranking: Sequence[str]) -> Section:
     if len(ranking) < 2:
-        return Section(TITLE, ["The models have only one column, so none can be dropped."])
+        return Section("Sensitivity", ["The models have only one column, so none can be dropped."])
     keys = list(run.comparison.held_out)
     sensitivity = drop_column_sensitivity(run.loans, run.settings, keys, ranking[:MOST_COLUMNS])
     fused = fused_ranking(sensitivity, run.comparison.leaderboard.gini)
@@ -26,7 +24,7 @@ def sensitivity_section(run: Run, ranking: Sequence[str]) -> Section:
     if len(run.loans) > 1.5 * MOST_LOANS:
         method += f" They learn from a sample of {MOST_LOANS:,} loans."
     return Section(
-        TITLE,
+        "Sensitivity",
         [
             f"{method} A column can matter and still score low here, if another says the same thing.",
             Exhibit(

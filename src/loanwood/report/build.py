@@ -1,0 +1,117 @@
+"""The model report: its sections in order, and how much of each a run can afford."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from loanwood.errors import InputError
+from loanwood.report import opening
+from loanwood.report.bands import SMALLEST_GROUP, sample_rows
+from loanwood.report.comparison_section import comparison_section
+from loanwood.report.data_section import data_section
+from loanwood.report.effects import Effects
+from loanwood.report.explained_forest import explained_forest
+from loanwood.report.forest_section import forest_exhibits
+from loanwood.report.forest_study import ForestStudy
+from loanwood.report.groups_section import groups_section
+from loanwood.report.page import Exhibit, Page, Section
+from loanwood.report.plain_models import plain_model_exhibits
+from loanwood.report.provenance_section import provenance_section
+from loanwood.report.run import Run
+from loanwood.report.sensitivity_section import sensitivity_section
+from loanwood.report.tuning_section import tuning_section
+from loanwood.scorer.text import find_column
+
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Limits in sizes, not seconds, so that the same run gives the same report on any machine."""
+
+    shuffled_loans: int
+    """For each tree."""
+    averaged_loans: int
+    effects: int
+    maps: int
+    refits: bool
+
+
+BRIEF = Scope(shuffled_loans=2_000, averaged_loans=100, effects=6, maps=2, refits=False)
+FULL = Scope(shuffled_loans=50_000, averaged_loans=1_000, effects=12, maps=4, refits=True)
+
+
+def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> Page:
+    """`pairs` are mapped in place of the leading interactions."""
+    model, loans = run.model, run.loans
+    forest, about_forest = explained_forest(run)
+    study = ForestStudy(forest, scope.shuffled_loans)
+    ranking = list(study.measures.index)
+    command = f"\N{LEFT DOUBLE QUOTATION MARK}loanwood report --model {model.name}/{model.version}\N{RIGHT DOUBLE QUOTATION MARK}"
+    if len(forest.binned) > 2.7 * scope.shuffled_loans:
+        about_forest += f" Each tree's shuffling test used a sample of {scope.shuffled_loans:,} of its unseen loans."
+    inside = [
+        about_forest,
+        *forest_exhibits(study),
+        *_effects(run, scope, study, pairs),
+        *plain_model_exhibits(run, ranking),
+    ]
+    remarks = [opening.decision_rule(run), f"Why it won: {run.comparison.why}", run.promotion]
+    if scope.refits:
+        sensitivity = sensitivity_section(run, ranking)
+    else:
+        sensitivity = Section("Sensitivity", [f"This needs a refit of each model without each column. {command} adds it."])
+        remarks.append(
+            f"To keep the run quick, this report leaves out sensitivity, and draws the columns' effects from "
+            f"{min(scope.averaged_loans, len(loans))} loans. {command} completes it."
+        )
+    month = model.provenance.get("month")
+    return Page(
+        kind="Model report",
+        title=f"{model.name}, version {model.version}",
+        subtitle=f"{len(loans):,} loans, {loans.defaulted.sum():,} defaults" + (f", as of {month}" if month else ""),
+        answer=opening.answer(run),
+        headlines=opening.headlines(run),
+        warnings=opening.warnings(run),
+        remarks=remarks,
+        simulated=bool(model.provenance.get("simulated")),
+        sections=[
+            data_section(run, ranking),
+            comparison_section(run),
+            tuning_section(run.comparison),
+            Section("Inside the forest", inside),
+            sensitivity,
+            groups_section(run),
+            provenance_section(run),
+        ],
+    )
+
+
+def checked_pairs(pairs: Sequence[Pair], inputs: Sequence[str]) -> list[Pair]:
+    """The pairs, spelt as the model's inputs are."""
+    found = [(find_column(first, inputs, "input"), find_column(second, inputs, "input")) for first, second in pairs]
+    for first, second in found:
+        if first == second:
+            raise InputError(f'A map needs two different columns, and "{first}" was given twice.')
+    return found
+
+
+def _effects(run: Run, scope: Scope, study: ForestStudy, pairs: Sequence[Pair]) -> list[Exhibit | str]:
+    rows = sample_rows(run.loans, scope.averaged_loans)
+    effects = Effects(lambda inputs: run.model.assess(inputs)[0], run.loans.inputs, rows)
+    leading = [column for column in study.measures.index[: scope.effects] if effects.varies(column)]
+    blocks: list[Exhibit | str] = [effects.one_column(leading)] if leading else []
+    for number, pair in enumerate(pairs or _leading_pairs(study, leading[:5])[: scope.maps], 1):
+        if all(map(effects.varies, pair)):
+            blocks.append(effects.two_columns(number, *pair))
+        else:
+            blocks.append(f"There is no map of {' with '.join(pair)}: each needs two values of {SMALLEST_GROUP} loans.")
+    return blocks
+
+
+def _leading_pairs(study: ForestStudy, columns: list[str]) -> list[Pair]:
+    """Pairs of the columns, those that follow each other soonest in the trees first."""
+    if len(columns) < 2:
+        return []
+    depth = study.interactions(columns).set_index(["root", "column"]).mean_min_depth.to_dict()
+    return sorted(combinations(columns, 2), key=lambda pair: depth.get(pair, 99) + depth.get(pair[::-1], 99))
