@@ -36,7 +36,7 @@ def test_detours_equal_scoring_each_shuffled_table_in_full(seed, node_size):
 
         shuffled = [np.where(np.arange(4) == column, codes[donors], codes) for column in range(4)]
         expected = np.column_stack([losses(table) - losses(codes) for table in shuffled])
-        found = shuffled_losses(forest, forest.trees.paths, tree, rows, donors)
+        found = shuffled_losses(forest, tree, rows, donors)
         np.testing.assert_allclose(found, expected, atol=1e-7)
 
 

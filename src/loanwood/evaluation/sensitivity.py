@@ -1,19 +1,22 @@
 """What each model loses without each column, and one ranking fused from all the models."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from loanwood import progress
 from loanwood.data.loans import Loans
-from loanwood.evaluation.fitting import draw, fit
+from loanwood.evaluation.fitting import Sample, draw, fit
 from loanwood.evaluation.folds import find_groups
 from loanwood.evaluation.spreading import on_threads
-from loanwood.evaluation.trials import Bench, Job, default_probability, plan
+from loanwood.evaluation.trials import Bench, Job, plan
+from loanwood.models.candidates import CANDIDATES
 from loanwood.models.splits import deal
+from loanwood.models.training import Training
+from loanwood.scorer.predictor import Fitted
 from loanwood.settings import Settings
 
 MOST_COLUMNS = 30
@@ -22,21 +25,15 @@ MOST_LOANS = 8_000
 
 _PARTS = 3
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 2_000, 30_000
+_UNFIT = ArithmeticError, ValueError
 
 
 @dataclass(frozen=True)
 class _Refit:
     job: Job
-    without: str | None = None
-    given: dict[str, Any] | None = None
-    """The parameters to use; with None, they are tuned."""
-
-
-@dataclass(frozen=True)
-class _Result:
-    refit: _Refit
-    squared_errors: dict[str, float]
-    parameters: dict[str, Any]
+    tuned: dict[str, Fitted]
+    """The job's models as fitted with every column."""
+    without: str | None
 
 
 def drop_column_sensitivity(
@@ -44,26 +41,26 @@ def drop_column_sensitivity(
 ) -> pd.DataFrame:
     """Columns by models: the relative rise in held-out squared error when the model is refitted without the column.
 
-    The models see `columns` only. A third of the loans is held out, and on a small table each third in turn. Tuning
-    is done once for each training set, with all the columns.
+    The models see `columns` only. A third of the loans is held out, and on a small table each third in turn. Each
+    training set is tuned and calibrated on once, with all the columns. A refit that fails gives NaN.
     """
     groups = find_groups(loans)
     narrow = replace(loans, inputs=loans.inputs[list(columns)])
     bench = Bench(narrow, groups, deal(loans.defaulted, groups, _PARTS, settings.seed), settings)
     jobs = plan(keys, range(min(_PARTS, -(-_PARTS * _ENOUGH_HELD_OUT // len(loans)))))
-    rows = []
+    found: dict[tuple[Job, str | None], dict[str, float]] = {}
     with progress.stage("Refitting without each column", len(jobs) * (len(columns) + 2)) as advance:
         refits = []
-        for tuned in on_threads(_refit, bench, [_Refit(job) for job in jobs]):
-            refits += [_Refit(tuned.refit.job, column, tuned.parameters) for column in (None, *columns)]
+        for job, tuned in on_threads(_tune, bench, jobs):
+            refits += [_Refit(job, tuned, column) for column in (None, *columns)]
             advance()
-        for result in on_threads(_refit, bench, refits):
-            without = -1 if result.refit.without is None else list(columns).index(result.refit.without)
-            rows += [(without, key, result.refit.job.fold, error) for key, error in result.squared_errors.items()]
+        for refit, errors in on_threads(_squared_errors, bench, refits):
+            found[refit.job, refit.without] = errors
             advance()
-    errors = pd.DataFrame(rows).set_index([0, 1, 2]).sort_index()[3].groupby(level=[0, 1]).sum(skipna=False).unstack()
-    rise = errors.iloc[1:] / errors.iloc[0] - 1
-    return pd.DataFrame(rise[list(keys)].to_numpy(), pd.Index(columns, name="column"), list(keys))
+    whole, *dropped = (
+        [sum(found[job, column][key] for job in jobs if key in job.keys) for key in keys] for column in (None, *columns)
+    )
+    return pd.DataFrame(np.divide(dropped, whole) - 1, pd.Index(columns, name="column"), list(keys))
 
 
 def fused_ranking(sensitivity: pd.DataFrame, gini: pd.Series) -> pd.Series:
@@ -74,18 +71,29 @@ def fused_ranking(sensitivity: pd.DataFrame, gini: pd.Series) -> pd.Series:
     return (shares @ weights / (weights.sum() or 1)).sort_values(ascending=False, kind="stable").rename("share")
 
 
-def _refit(bench: Bench, refit: _Refit) -> _Result:
-    known, test = bench.split(refit.job.fold)
+def _sample(bench: Bench, job: Job) -> Sample:
+    return draw(bench.loans, bench.groups, bench.split(job.fold)[0], MOST_LOANS, bench.settings)
+
+
+def _tune(bench: Bench, job: Job) -> tuple[Job, dict[str, Fitted]]:
+    drawn, tuned = _sample(bench, job), {}
+    for key in job.keys:
+        with suppress(*_UNFIT):
+            tuned[key] = fit(key, drawn)[0]
+    return job, tuned
+
+
+def _squared_errors(bench: Bench, refit: _Refit) -> tuple[_Refit, dict[str, float]]:
+    test = bench.split(refit.job.fold)[1]
     test = test[:: 1 + len(test) // _MOST_HELD_OUT]
-    drawn = draw(bench.loans, bench.groups, known, MOST_LOANS, bench.settings)
-    training, inputs = drawn.training, bench.loans.inputs.take(test)
-    training.given = refit.given or {}
-    if refit.without is not None:
-        training.inputs, inputs = (table.drop(columns=refit.without) for table in (training.inputs, inputs))
-    errors, parameters = {}, {}
-    for key in refit.job.keys:
-        fitted, _ = fit(key, drawn)
-        probability = default_probability(fitted, inputs, np.arange(len(test)))
-        errors[key] = float(np.sum((probability - bench.loans.defaulted[test]) ** 2))
-        parameters = fitted.parameters | parameters
-    return _Result(refit, errors, parameters)
+    training, kept = _sample(bench, refit.job).training, [name for name in bench.loans.inputs if name != refit.without]
+    given = {name: value for fitted in refit.tuned.values() for name, value in fitted.parameters.items()}
+    if "columns_per_split" in given:
+        given["columns_per_split"] = min(given["columns_per_split"], len(kept))
+    training = Training(training.inputs[kept], training.defaulted, training.groups, training.settings, given=given)
+    inputs, errors = bench.loans.inputs.take(test)[kept], dict.fromkeys(refit.job.keys, np.nan)
+    for key, tuned in refit.tuned.items():
+        with suppress(*_UNFIT):
+            refitted = replace(tuned, predictor=CANDIDATES[key].learn(training).predictor)
+            errors[key] = float(np.sum((refitted.default_probability(inputs) - bench.loans.defaulted[test]) ** 2))
+    return refit, errors

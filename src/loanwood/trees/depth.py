@@ -95,7 +95,7 @@ def _list_splits(nodes: np.ndarray, top: int, queue: np.ndarray) -> int:
     queue[0, 0], queue[0, 1] = top, 0
     done, listed = 0, int(nodes[top] != 0)
     while done < listed:
-        left = nodes[queue[done, 0]] >> LEFT_SHIFT
+        left = queue[done, 0] + (nodes[queue[done, 0]] >> LEFT_SHIFT)
         for child in range(left, left + 2):
             queue[listed, 0], queue[listed, 1] = child, queue[done, 1] + 1
             listed += nodes[child] != 0

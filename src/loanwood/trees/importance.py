@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from loanwood.scorer.compiling import in_threads, kernel
-from loanwood.scorer.walking import ABREAST, COLUMN_MASK, Paths, child
+from loanwood.scorer.walking import ABREAST, COLUMN_MASK, step
 from loanwood.trees.forest import Forest
 
 
@@ -18,14 +18,14 @@ def permutation_importance(forest: Forest, most_rows: int | None = None) -> pd.D
     `accuracy_decrease` is of the tree's vote, and its scaled form is divided by its standard error. Where defaults
     are rare, nearly every vote is "good" whatever is shuffled; `error_increase`, of the squared error, still tells.
     """
-    paths, seeds = forest.trees.paths, forest.seeds
+    seeds = forest.seeds
 
     def losses(tree: int) -> np.ndarray:
         random = np.random.default_rng(abs(int(seeds[tree])))
         unseen = np.flatnonzero(forest.draws(tree) == 0)
         if most_rows and len(unseen) > most_rows:
             unseen = np.sort(random.choice(unseen, most_rows, replace=False))
-        return shuffled_losses(forest, paths, tree, unseen, random.permutation(unseen))
+        return shuffled_losses(forest, tree, unseen, random.permutation(unseen))
 
     accuracy, error = np.stack(list(in_threads(losses, range(len(forest)), forest.threads)), axis=1)
     standard_error = accuracy.std(axis=0) / np.sqrt(len(forest))
@@ -39,21 +39,20 @@ def permutation_importance(forest: Forest, most_rows: int | None = None) -> pd.D
     )
 
 
-def shuffled_losses(forest: Forest, paths: Paths, tree: int, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+def shuffled_losses(forest: Forest, tree: int, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
     """The mean rise in wrong votes, and in squared error, when `rows` take each column in turn from `donors`."""
-    codes = forest.binned.codes
-    columns = codes.shape[1]
+    trees, codes = forest.trees, forest.binned.codes
+    root, columns = trees.starts[tree], codes.shape[1]
     losses = np.zeros((2, columns))
     scratch = np.empty((4, ABREAST * columns + 1), np.uint32), np.zeros((ABREAST, columns), np.bool_)
-    value = forest.trees.value[paths.starts[tree] :]
-    _add_losses(paths, tree, value, codes, forest.defaulted, rows, donors, scratch, losses)
+    _add_losses(trees.nodes[root:], trees.rules, trees.value[root:], codes, forest.defaulted, rows, donors, scratch, losses)
     return losses / max(len(rows), 1)
 
 
 @kernel
 def _add_losses(
-    paths: Paths,
-    tree: int,
+    nodes: np.ndarray,
+    rules: np.ndarray,
     value: np.ndarray,
     codes: np.ndarray,
     defaulted: np.ndarray,
@@ -63,7 +62,6 @@ def _add_losses(
     losses: np.ndarray,
 ) -> None:
     """Loans, and then their detours, walk abreast as in `walking.descend`."""
-    nodes, rules, rule_start = paths.nodes[paths.starts[tree] :], paths.rules, paths.rule_starts[tree]
     lists, turned = scratch
     # A detour is a loan's place in the batch, above a column, and the node that it has reached.
     leaves, live, detour, detour_at = lists[0], lists[1], lists[2], lists[3]
@@ -78,8 +76,8 @@ def _add_losses(
                 i = live[j]
                 node = nodes[leaves[i]]
                 column = node & COLUMN_MASK
-                own = child(node, rules, rule_start, codes[np.uint64(rows[i]), column])
-                other = child(node, rules, rule_start, codes[np.uint64(donors[i]), column])
+                own = leaves[i] + step(node, rules, codes[np.uint64(rows[i]), column])
+                other = leaves[i] + step(node, rules, codes[np.uint64(donors[i]), column])
                 detour[np.uint64(detours)], detour_at[np.uint64(detours)] = (i << 16) | column, other
                 detours += (own != other) & ~turned[i, column]
                 turned[i, column] |= own != other
@@ -97,7 +95,7 @@ def _add_losses(
                 node, i = nodes[detour_at[k]], np.uint64(detour[k] >> 16)
                 column = node & COLUMN_MASK
                 row = rows[i] + (donors[i] - rows[i]) * (column == detour[k] & COLUMN_MASK)
-                at = np.uint64(child(node, rules, rule_start, codes[np.uint64(row), column]))
+                at = np.uint64(detour_at[k] + step(node, rules, codes[np.uint64(row), column]))
                 detour_at[k], live[np.uint64(kept)] = at, k
                 kept += nodes[at] != 0
             walking = kept
