@@ -19,7 +19,10 @@ def expected(shared):
 @pytest.fixture(scope="module")
 def depths(shared, expected):
     table = pd.read_csv(shared / "reference/explainer_fixture_nodes.csv")
-    column, left = expected.index.get_indexer(table.variable), (table.left_child - table.number).fillna(0).to_numpy(np.int64)
+    column, left = (
+        expected.index.get_indexer(table.variable),
+        (table.left_child - table.number).fillna(0).to_numpy(np.int64),
+    )
     nodes = np.where(column >= 0, left << LEFT_SHIFT | column, 0)
     starts = np.r_[0, table.groupby("tree").size().cumsum()]
     return Depths.of(Trees(starts, nodes, None, None, None, None), expected.index)

@@ -60,9 +60,11 @@ def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> 
     if scope.refits:
         sensitivity = sensitivity_section(run, ranking)
     else:
-        sensitivity = Section("Sensitivity", [f"This needs a refit of each model without each column. {command} adds it."])
+        sensitivity = Section(
+            "Sensitivity", [f"This needs a refit of each model without each column. {command} adds it."]
+        )
         remarks.append(
-            f"To keep the run quick, this report leaves out sensitivity, and draws the columns' effects from "
+            f"To keep the run quick, this report leaves out sensitivity and the refits for other costs, and draws the columns' effects from "
             f"{min(scope.averaged_loans, len(loans))} loans. {command} completes it."
         )
     month = model.provenance.get("month")
@@ -77,7 +79,7 @@ def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> 
         simulated=bool(model.provenance.get("simulated")),
         sections=[
             data_section(run, ranking),
-            comparison_section(run),
+            comparison_section(run, scope.refits),
             tuning_section(run.comparison),
             Section("Inside the forest", inside),
             sensitivity,

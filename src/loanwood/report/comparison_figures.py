@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from markupsafe import Markup
 from matplotlib.ticker import FixedLocator
 
-from loanwood.report.charts import Chart
+from loanwood.report.charts import Chart, svg
 from loanwood.report.colours import MUTED
+from loanwood.report.markup import render
 from loanwood.report.model_names import colour_of, name_of
+from loanwood.settings.models import MODELS
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,10 @@ class Figures:
         chart.axes.set(xlim=(0, 1), ylim=(0, None))
         return chart
 
-    def recall_by_ratio(self, table: pd.DataFrame) -> Chart:
-        return self._by_ratio(table, "recall", "Defaults caught")
-
-    def specificity_by_ratio(self, table: pd.DataFrame) -> Chart:
-        return self._by_ratio(table, "specificity", "Good loans accepted")
+    def sweep(self, table: pd.DataFrame) -> Markup:
+        caught = self._by_ratio(table, "recall", "Defaults caught")
+        accepted = self._by_ratio(table, "specificity", "Good loans accepted")
+        return render("side_by_side", drawings=[svg(caught.figure), svg(accepted.figure)], legend=caught.legend)
 
     def _by_ratio(self, table: pd.DataFrame, rate: str, label: str) -> Chart:
         chart = Chart("Cost of a missed default ÷ cost of a refused good loan", label, percent="y", log="x")
@@ -64,7 +66,8 @@ class Figures:
 
     def _lines(self, chart: Chart, lines: Mapping[Any, pd.Series], **style: Any) -> None:
         for key, line in lines.items():
-            stress = {"linewidth": 2.2, "zorder": 3} if key == self.winner else {"linewidth": 1}
+            stress: dict[str, Any] = {"linewidth": 2.2, "zorder": 3} if key == self.winner else {"linewidth": 1}
+            stress |= {} if key in MODELS else {"linestyle": "--"}
             chart.line(line.index, line, name_of(key), colour_of(key), **stress, **style)
 
 

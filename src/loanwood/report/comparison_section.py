@@ -5,6 +5,7 @@ import pandas as pd
 from loanwood.evaluation.metrics import COUNTS
 from loanwood.evaluation.ranking import lead
 from loanwood.evaluation.results import Comparison
+from loanwood.evaluation.sweep import sweep_costs
 from loanwood.report.comparison_figures import Figures
 from loanwood.report.curves import Curves, calibration
 from loanwood.report.markup import Table, render
@@ -17,7 +18,7 @@ _HEADINGS = {"recall": "Defaults caught", "specificity": "Good loans accepted", 
 _ORDER = ["cost", "recall", "specificity", "precision", "accuracy", "f1", "auc", "gini", "ks", "brier", "log_loss"]
 
 
-def comparison_section(run: Run, sweep: pd.DataFrame) -> Section:
+def comparison_section(run: Run, refits: bool) -> Section:
     comparison, winner = run.comparison, run.model.fitted.key
     board = comparison.leaderboard[[name for metric in _ORDER for name in (metric, f"{metric}_sd")]]
     counts = comparison.per_fold.groupby("model")[list(COUNTS)].sum().astype(int)
@@ -53,7 +54,8 @@ def comparison_section(run: Run, sweep: pd.DataFrame) -> Section:
             counts.loc[[key for key in board.index if key in comparison.held_out]].rename_axis("model"),
             lambda table: render("confusion", table=named(table)),
         ),
-        *_curves(run, sweep),
+        *_curves(run),
+        _sweep(run, refits),
         _out_of_time(comparison, winner),
     ]
     return Section("Comparison", blocks)
@@ -69,7 +71,7 @@ def paired_differences(comparison: Comparison, winner: str) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("model")
 
 
-def _curves(run: Run, sweep: pd.DataFrame) -> list[Exhibit]:
+def _curves(run: Run) -> list[Exhibit]:
     curves, figures = Curves.of(run.comparison), Figures(run.model.fitted.key, run.model.fitted.cut)
     exhibits = [
         (
@@ -100,22 +102,18 @@ def _curves(run: Run, sweep: pd.DataFrame) -> list[Exhibit]:
             curves.default_rate_by_acceptance(),
             figures.default_rate_by_acceptance,
         ),
-        (
-            "cost_ratio_recall",
-            "Other costs: defaults caught",
-            "The dearer a missed default is said to be, the lower the cut and the more are caught.",
-            sweep,
-            figures.recall_by_ratio,
-        ),
-        (
-            "cost_ratio_specificity",
-            "Other costs: good loans accepted",
-            "The price of catching them: at the same cost ratio, fewer good loans are accepted.",
-            sweep,
-            figures.specificity_by_ratio,
-        ),
     ]
     return [Exhibit(*exhibit, half=True) for exhibit in exhibits]
+
+
+def _sweep(run: Run, refits: bool) -> Exhibit:
+    return Exhibit(
+        "cost_ratios",
+        "If the costs were different",
+        "The dearer a missed default is said to be, the more defaults are caught and the fewer good loans accepted.",
+        sweep_costs(run.loans, run.comparison, run.settings, full=refits),
+        Figures(run.model.fitted.key, run.model.fitted.cut).sweep,
+    )
 
 
 def _out_of_time(comparison: Comparison, winner: str) -> Exhibit | str:

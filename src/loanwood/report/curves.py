@@ -26,7 +26,9 @@ class Curves:
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
         defaulted = np.asarray(comparison.defaulted, bool)
-        refused = {str(key): refused_by_cut(defaulted, scores.to_numpy()) for key, scores in comparison.held_out.items()}
+        refused = {
+            str(key): refused_by_cut(defaulted, scores.to_numpy()) for key, scores in comparison.held_out.items()
+        }
         return cls(refused, int((~defaulted).sum()), int(defaulted.sum()))
 
     def roc(self) -> pd.DataFrame:

@@ -31,7 +31,9 @@ def data_section(run: Run, ranking: Sequence[str]) -> Section:
     return Section(
         "Data",
         [
-            Exhibit("data", "The loans", "What the models learnt from, and what they did not.", _facts(run), draw_facts),
+            Exhibit(
+                "data", "The loans", "What the models learnt from, and what they did not.", _facts(run), draw_facts
+            ),
             Exhibit(
                 "checks",
                 "Checks",

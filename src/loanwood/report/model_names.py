@@ -18,6 +18,8 @@ _NAMES = {
     "logistic": "Logistic regression",
     "knn": "Nearest neighbours",
     "mlp": "Neural network",
+    "rf_majority": "Forest by majority vote",
+    "cs_rf_published": "Cost-sensitive forest by majority vote",
     "accept_all": "Accept everyone",
     "refuse_all": "Refuse everyone",
 }
@@ -35,7 +37,8 @@ def in_prose(key: str) -> str:
 
 
 def colour_of(key: object) -> str:
-    return SERIES[MODELS.index(key) % len(SERIES)]
+    """A model's variants share its colour."""
+    return SERIES[next(place for place, model in enumerate(MODELS) if str(key).startswith(model)) % len(SERIES)]
 
 
 def named(table: pd.DataFrame) -> pd.DataFrame:

@@ -21,7 +21,11 @@ _SETTINGS = {
     "node_size": ("Node size", "A group of loans this small is not split again; larger sizes give smoother trees."),
     "trees": ("Number of trees", "Once the lines are level, more trees would change nothing."),
 }
-_ERRORS = {"error": ("All loans", INK), "good_error": ("Good loans refused", BLUE), "default_error": ("Defaults missed", RED)}
+_ERRORS = {
+    "error": ("All loans", INK),
+    "good_error": ("Good loans refused", BLUE),
+    "default_error": ("Defaults missed", RED),
+}
 _MOST_TICKS = 7
 
 
@@ -52,7 +56,9 @@ def tuning_section(comparison: Comparison) -> Section:
         )
     parameters = {name_of(key): describe(chosen) for key, chosen in comparison.parameters.items()}
     reading = "What the first fold chose for each model, without seeing the loans that it was tested on."
-    return Section("Tuning", [*blocks, Exhibit("parameters", "Every model", reading, facts_table(parameters), draw_facts)])
+    return Section(
+        "Tuning", [*blocks, Exhibit("parameters", "Every model", reading, facts_table(parameters), draw_facts)]
+    )
 
 
 def _draw(title: str, table: pd.DataFrame) -> Chart:

@@ -45,7 +45,9 @@ def shuffled_losses(forest: Forest, tree: int, rows: np.ndarray, donors: np.ndar
     root, columns = trees.starts[tree], codes.shape[1]
     losses = np.zeros((2, columns))
     scratch = np.empty((4, ABREAST * columns + 1), np.uint32), np.zeros((ABREAST, columns), np.bool_)
-    _add_losses(trees.nodes[root:], trees.rules, trees.value[root:], codes, forest.defaulted, rows, donors, scratch, losses)
+    _add_losses(
+        trees.nodes[root:], trees.rules, trees.value[root:], codes, forest.defaulted, rows, donors, scratch, losses
+    )
     return losses / max(len(rows), 1)
 
 
