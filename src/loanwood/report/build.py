@@ -47,7 +47,7 @@ def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> 
     forest, about_forest = explained_forest(run)
     study = ForestStudy(forest, scope.shuffled_loans)
     ranking = list(study.measures.index)
-    command = f"\N{LEFT DOUBLE QUOTATION MARK}loanwood report --model {model.name}/{model.version}\N{RIGHT DOUBLE QUOTATION MARK}"
+    command = f"“loanwood report --model {model.name}/{model.version}”"
     if len(forest.binned) > 2.7 * scope.shuffled_loans:
         about_forest += f" Each tree's shuffling test used a sample of {scope.shuffled_loans:,} of its unseen loans."
     inside = [
@@ -64,8 +64,8 @@ def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> 
             "Sensitivity", [f"This needs a refit of each model without each column. {command} adds it."]
         )
         remarks.append(
-            f"To keep the run quick, this report leaves out sensitivity and the refits for other costs, and draws the columns' effects from "
-            f"{min(scope.averaged_loans, len(loans))} loans. {command} completes it."
+            f"To keep the run quick, this report leaves out sensitivity and the refits for other costs, and draws "
+            f"the columns' effects from {min(scope.averaged_loans, len(loans))} loans. {command} completes it."
         )
     month = model.provenance.get("month")
     return Page(
