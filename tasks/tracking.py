@@ -45,15 +45,19 @@ def log_comparison(store: Store, parent: str, comparison: Comparison, model: Mod
     client.log_batch(parent, metrics=_metrics(comparison, model.fitted.key))
     client.log_text(parent, comparison.leaderboard.to_csv(), "leaderboard.csv")
     shared = {key: model.provenance["settings"][key] for key in ("seed", "costs")}
-    for key in [*comparison.held_out, *comparison.failures]:
-        tags = {"mlflow.parentRunId": parent, "loanwood": "model", "winner": str(key == comparison.winner).lower()}
+    ranked = [key for key in comparison.leaderboard.index if key in comparison.held_out]
+    winner = comparison.winner
+    for key in [*comparison.failures, *reversed(ranked)]:  # the UI lists the newest first
+        tags = {"mlflow.parentRunId": parent, "loanwood": "model"}
         if remark := (comparison.notes | comparison.failures).get(key):
             tags["mlflow.note.content"] = remark
         if key in comparison.failures:
             client.set_terminated(client.create_run(experiment, tags=tags, run_name=key).info.run_id, "FAILED")
             continue
         with _run(client, experiment, key, tags) as child:
-            parameters = _parameters({"model": key} | shared | comparison.parameters[key])
+            # The Compare view opens on the first three parameters that differ, in alphabetical order.
+            place = {"model": key, "rank": ranked.index(key) + 1, "role": "winner" if key == winner else "candidate"}
+            parameters = _parameters(place | shared | {"tuned": comparison.parameters[key]})
             client.log_batch(child, metrics=_metrics(comparison, key), params=parameters)
             _log_plots(store, child, comparison, key)
 
@@ -96,7 +100,7 @@ def _parameters(values: dict[str, Any]) -> list[Param]:
     """Tables are opened one level. Deeper keys are the user's column names, which MLflow might refuse as names."""
     flat = {}
     for name, value in values.items():
-        is_table = isinstance(value, dict) and name not in ("checks", "monotone")
+        is_table = isinstance(value, dict) and name != "checks"
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if is_table else {name: value}
     return [
         Param(name, (value if isinstance(value, str) else json.dumps(value, default=str))[:_LONGEST_PARAMETER])

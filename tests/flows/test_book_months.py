@@ -1,0 +1,88 @@
+"""A book, month after month: contests, reruns, and what must never leave the extract."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import loanwood
+from loanwood.data.simulation import simulate_book
+from loanwood.errors import InputError
+from loanwood.tasks import monthly
+from loanwood.tasks.example import set_up_example
+from loanwood.workspace import Workspace
+
+MONTHS = [f"2026-{month:02}" for month in range(1, 7)]
+NO_TAPE = {"tape": None}
+
+
+@pytest.fixture
+def book(tmp_path):
+    set_up_example(Workspace(tmp_path), simulate_book(3000, months=36, seed=5, last_month=MONTHS[-1]))
+    return tmp_path
+
+
+def with_noisy_inputs(compare_models):
+    """Trains as if a feed had mixed up the payment history of three loans in four."""
+
+    def spoilt(loans, *arguments):
+        random = np.random.default_rng(0)
+        order = np.arange(len(loans))
+        mixed = np.flatnonzero(random.random(len(loans)) < 0.75)
+        order[mixed] = random.permutation(mixed)
+        inputs = loans.inputs.copy()
+        for name in loans.known_in_time:
+            inputs[name] = inputs[name].iloc[random.permutation(order)].to_numpy()
+        return compare_models(replace(loans, inputs=inputs), *arguments)
+
+    return spoilt
+
+
+def test_six_months_promote_better_challengers_and_keep_the_champion_against_worse(book, run_flow, monkeypatch):
+    sound = monthly.compare_models
+    history = []
+    for month, spoilt in zip(MONTHS, [True, False, False, True, False, True], strict=True):
+        monkeypatch.setattr(monthly, "compare_models", with_noisy_inputs(sound) if spoilt else sound)
+        history.append(run_flow(book, month, source=NO_TAPE)["registered"])
+    assert [made["champion"] for made in history] == [1, 2, 3, 3, 5, 5]
+    assert "is not clearly worse" in history[1]["reason"]
+    assert "is clearly worse" in history[3]["reason"]
+
+    monkeypatch.setattr(monthly, "compare_models", sound)
+    repeated = run_flow(book, MONTHS[1], source=NO_TAPE)["registered"]
+    assert (repeated["version"], repeated["champion"]) == (2, 5)
+    older = run_flow(book, MONTHS[1], source=NO_TAPE, seed=9)["registered"]
+    assert (older["version"], older["champion"]) == (7, 5)
+    assert "older" in older["reason"]
+
+
+def test_no_password_or_borrowers_name_reaches_prefect_or_mlflow(book, run_flow, prefect_workspace, monkeypatch, capfd):
+    name, password = "Zygmunt Markedname", "marked-password-417"
+    with closing(sqlite3.connect(book / "book.sqlite")) as database, database:
+        database.execute("ALTER TABLE loans ADD COLUMN borrower_name TEXT")
+        database.execute("UPDATE loans SET borrower_name = 'Invented ' || borrower_id")
+        database.execute("UPDATE loans SET borrower_name = ? WHERE rowid = 1", [name])
+    summary = run_flow(book)
+    assert summary["columns"]["borrower_name"] == "ignored"
+    assert summary["tape_model"]["registered"]["name"] == "simulated-tape"
+    assert loanwood.load_model(workspace=book, for_tapes=True).name == "simulated-tape"
+
+    with closing(sqlite3.connect(book / "book.sqlite")) as database, database:
+        database.execute("UPDATE loans SET amount = ? WHERE rowid = 1", [name])
+    with pytest.raises(InputError, match=name):
+        run_flow(book)
+    monkeypatch.setenv("LOAN_DB_URL", f"mssql+pyodbc://reader:{password}@127.0.0.1:1/loans?driver=Absent")
+    with pytest.raises(InputError) as refusal:
+        run_flow(book, source={"database": None, "url_env": "LOAN_DB_URL", "retries": 0})
+
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all()
+    folders = [prefect_workspace.root, book / "mlruns", book / "checks", book / "reports"]
+    stored = b"".join(path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file())
+    stored += "".join([str(refusal.value), *capfd.readouterr()]).encode()
+    assert b"is not a number" in stored
+    assert name.lower().encode() not in stored.lower()
+    assert password.encode() not in stored

@@ -1,0 +1,120 @@
+"""After each accident the old champion still scores, and the next run succeeds unaided."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import loanwood
+from loanwood.errors import InputError
+from loanwood.tasks.store import open_store
+from loanwood.workspace import Workspace
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+RUN = ["run", "--models", "rf", "--json"]
+
+# Forks after the imports, which take most of a short run's time. Each child dies as one function is called.
+KILL_AT_EACH_STAGE = """
+import os, signal, sys
+from unittest import mock
+from loanwood.flows.direct import run_monthly
+import loanwood.flows.monthly
+
+for victim in sys.stdin:
+    if child := os.fork():
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        continue
+    with mock.patch(victim.strip(), side_effect=lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)):
+        run_monthly(None, flags={"models": {"compare": "rf"}})
+    os._exit(0)
+"""
+STAGES = [
+    "loanwood.data.extract.Extract.save",
+    "loanwood.tasks.checking._list_offenders",
+    "loanwood.tasks.monthly.compare_models",
+    "loanwood.tasks.monthly.refit",
+    "loanwood.tasks.tracking._log_plots",
+    "mlflow.MlflowClient.create_model_version",
+    "mlflow.MlflowClient.set_registered_model_alias",
+]
+
+
+@pytest.fixture(scope="module")
+def first_month(tmp_path_factory, table_workspace, run_flow):
+    folder = tmp_path_factory.mktemp("faults")
+    table_workspace(folder)
+    run_flow(folder)
+    loans = table_workspace(folder, seed=1)
+    return folder, loans, loanwood.load_model(workspace=folder).predict(loans)
+
+
+@pytest.fixture
+def folder(first_month, tmp_path):
+    return shutil.copytree(first_month[0], tmp_path / "workspace")
+
+
+@pytest.fixture
+def old_champion_scores(first_month):
+    _, loans, scores = first_month
+    return lambda folder: pd.testing.assert_frame_equal(loanwood.load_model(workspace=folder).predict(loans), scores)
+
+
+def start(folder, *arguments, **variables):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, *arguments], cwd=folder, env=os.environ | variables, text=True, **pipes)
+
+
+@posix_only
+def test_killed_at_each_stage(folder, prefect_api, run_flow, old_champion_scores):
+    with start(folder, "-c", KILL_AT_EACH_STAGE, PREFECT_API_URL=prefect_api, PREFECT_LOGGING_LEVEL="ERROR") as driver:
+        for stage in [*STAGES, "loanwood.tasks.registration.mark_finished"]:
+            print(stage, file=driver.stdin, flush=True)
+            assert int(driver.stdout.readline()) == -signal.SIGKILL, stage
+            if stage in STAGES:
+                old_champion_scores(folder)
+        driver.stdin.close()
+    made = run_flow(folder)["registered"]
+    assert (made["version"], made["alias"]) == (2, "champion")
+    assert not list(folder.rglob(".draft-*"))
+    assert not open_store(Workspace(folder)).client.search_runs(["1"], "status = 'RUNNING'")
+
+
+def test_two_runs_at_once_make_one_version(folder):
+    runs = [start(folder, "-m", "loanwood", *RUN) for _ in range(2)]
+    outputs = [run.communicate() for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], outputs
+    made = [json.loads(printed)["registered"] for printed, _ in outputs]
+    assert sorted((each["version"], each["repeated"]) for each in made) == [(2, False), (2, True)]
+
+
+@posix_only
+def test_ctrl_c_ends_a_run_cleanly(folder, prefect_api, old_champion_scores):
+    with start(folder, "-m", "loanwood", "run", "--models", "all", PREFECT_API_URL=prefect_api) as run:
+        next(line for line in run.stderr if line.startswith("Comparing"))
+        run.send_signal(signal.SIGINT)
+        assert "Traceback" not in run.stderr.read()
+    assert run.returncode == 130
+    old_champion_scores(folder)
+
+
+def test_a_full_disk(first_month, tmp_path, run_flow, old_champion_scores):
+    mount = ["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", tmp_path]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    try:
+        folder = shutil.copytree(first_month[0], tmp_path / "workspace")
+        for room in (0, 20_000, 150_000, 400_000):
+            (tmp_path / "filler").unlink(missing_ok=True)
+            (tmp_path / "filler").write_bytes(bytes(shutil.disk_usage(tmp_path).free - room))
+            with pytest.raises(InputError, match="disk is full"):
+                run_flow(folder)
+            old_champion_scores(folder)
+        (tmp_path / "filler").unlink()
+        assert run_flow(folder)["registered"]["champion"] == 2
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
