@@ -20,7 +20,10 @@ _GRACE_SECONDS = 10
 def _prefect(temporary: bool) -> Any:
     from prefect.server.api.server import create_app
 
-    return create_app(ephemeral=temporary, final=True)
+    if temporary:
+        # As Prefect does it. Given as an argument, it would have the server's own clients build a second app.
+        os.environ["PREFECT__SERVER_EPHEMERAL"] = "1"
+    return create_app(final=True)
 
 
 def _mlflow() -> Any:

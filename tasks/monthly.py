@@ -9,7 +9,7 @@ from prefect.artifacts import create_table_artifact
 from loanwood.data.extract import Extract
 from loanwood.data.loans import Loans
 from loanwood.data.prepare import prepare_loans
-from loanwood.errors import CheckFailed
+from loanwood.errors import CheckFailed, InputError
 from loanwood.evaluation.comparison import compare_models
 from loanwood.evaluation.refit import refit
 from loanwood.evaluation.results import Comparison
@@ -31,7 +31,12 @@ _SHOWN = ["auc", "cost", "recall", "specificity", "accuracy", "f1", "brier"]
 
 @step
 def read_settings(workspace: Workspace, file: str | None, flags: dict[str, Any] | None, example: bool) -> Settings:
-    return load_settings(workspace, workspace.root / file if file else None, flags, example)
+    settings = load_settings(workspace, workspace.root / file if file else None, flags, example)
+    if settings.models.winner_from == "forest" and not {"rf", "cs_rf"} & set(settings.models.compare):
+        raise InputError(
+            'Only a forest is registered, and none is compared. Add rf to the models, or set [models] register = "any".'
+        )
+    return settings
 
 
 @step

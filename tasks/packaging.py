@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import tempfile
+import warnings
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
@@ -20,7 +21,8 @@ _SIGNATURE = ModelSignature(outputs=Schema([ColSpec("double", "default_probabili
 
 
 def pack(model: Model, folder: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*An input example was not provided")  # it would be a borrower's row
         data = Path(scratch) / DATA_FOLDER.name
         model.save(data)
         code = _copy_scorer(Path(scratch))

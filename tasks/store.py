@@ -8,7 +8,7 @@ import os
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -86,7 +86,9 @@ class WorkspaceStore(Store):
     def __init__(self, workspace: Workspace) -> None:
         self.database = workspace.mlruns / "mlflow.db"
         super().__init__(_sqlite_uri(self.database), workspace)
-        self._follow_move()
+        # Looking a model up needs no writing, so a copy on a read-only or full disk still scores.
+        with suppress(InputError):
+            self._follow_move()
 
     @cached_property
     def client(self) -> "MlflowClient":
@@ -108,22 +110,26 @@ class WorkspaceStore(Store):
     @contextmanager
     def folder(self, name: str, version: int) -> Iterator[Path]:
         [(address,)] = self._rows("SELECT source FROM model_versions WHERE name = ? AND version = ?", name, version)
-        yield self.workspace.mlruns / unquote(address.removeprefix(f"{self.workspace.mlruns.as_uri()}/"))
+        yield self.workspace.mlruns / unquote(address.removeprefix(self._recorded_place()))
 
     def ensure_exists(self) -> None:
         """Build the database aside: MLflow cannot reopen one whose migrations were interrupted."""
         if self.database.exists():
+            self._follow_move()
             return
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         with written_whole(self.database) as draft:
             SqlAlchemyStore(_sqlite_uri(draft), self.workspace.mlruns.as_uri()).engine.dispose()
 
-    def _follow_move(self) -> None:
-        # The default experiment, which MLflow makes at <store>/0, records where the store was.
+    def _recorded_place(self) -> str:
+        """The default experiment, which MLflow makes at <store>/0, records where the store was."""
         recorded = self._rows("SELECT artifact_location FROM experiments WHERE experiment_id = 0")
-        here = f"{self.workspace.mlruns.as_uri()}/"
-        if not recorded or (there := recorded[0][0].removesuffix("0")) == here:
+        return recorded[0][0].removesuffix("0") if recorded else ""
+
+    def _follow_move(self) -> None:
+        here, there = f"{self.workspace.mlruns.as_uri()}/", self._recorded_place()
+        if there in ("", here):
             return
         with self._connection() as connection:
             for table, column in _ADDRESS_COLUMNS:
@@ -146,7 +152,7 @@ class WorkspaceStore(Store):
                 yield connection
         except sqlite3.DatabaseError as error:
             raise InputError(
-                f"{self.database} cannot be used: {error}. Check its permissions, or restore it from a backup."
+                f"{self.database} cannot be used: {error}. Check the disk and its permissions, or restore it."
             ) from None
 
 

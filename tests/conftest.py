@@ -45,6 +45,9 @@ def prefect_api(prefect_workspace):
         os.environ.update(before)
         server.wait_until_ready()
         yield address
+        from prefect.logging.handlers import APILogWorker
+
+        APILogWorker.drain_all()
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,9 @@ def test_mlflow_scores_as_the_command_does_where_loanwood_is_not_installed(train
     variables = os.environ | {"MLFLOW_TRACKING_URI": "sqlite:///mlruns/mlflow.db"}
     subprocess.run([sys.executable, "-c", SCORE_WITHOUT_LOANWOOD], cwd=folder, env=variables, check=True)
     columns = ["default_probability", "decision"]
-    pd.testing.assert_frame_equal(pd.read_csv(folder / "served.csv")[columns], pd.read_csv(folder / "scored.csv")[columns])
+    pd.testing.assert_frame_equal(
+        pd.read_csv(folder / "served.csv")[columns], pd.read_csv(folder / "scored.csv")[columns]
+    )
 
 
 def test_the_served_model_takes_blanks_and_unseen_values_and_names_a_missing_column(trained):
