@@ -1,6 +1,6 @@
 """Scoring a CSV tape against pandas with a scikit-learn pipeline, and reasons against SHAP's TreeExplainer.
 
-Both forests have the trees, columns per split and node size that loanwood's tuning chose, and may use every core.
+Both forests have 200 trees, with the columns per split and node size that our tuning chose, and may use every core.
 Each side reads the tape, scores it and writes a CSV in a process of its own, timed after its imports.
 """
 
@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from loanwood.scorer.model import Model
 
 NUMBERS = [f"figure_{position}" for position in range(14)]
 CATEGORIES = [f"kind_{position}" for position in range(6)]
+TREES = 200
 EXPLAINED = 300
 
 
@@ -51,7 +53,9 @@ def train(path):
     settings = Settings().changed(target={"column": "bad", "default": "1"})
     loans = label_table(read_cells(path), settings)
     fitted = refit(loans, "rf", settings)
-    chosen = fitted.parameters
+    chosen = fitted.parameters | {"trees": min(TREES, fitted.parameters["trees"])}
+    fewer = replace(fitted.predictor, trees=fitted.predictor.trees.take(range(chosen["trees"])))
+    fitted = replace(fitted, predictor=fewer, parameters=chosen)
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     forest = RandomForestClassifier(
         chosen["trees"], max_features=chosen["columns_per_split"], min_samples_split=chosen["node_size"] + 1, n_jobs=-1

@@ -119,3 +119,8 @@ def test_a_stray_cell_is_named(schema, name, cell):
 def test_a_newer_or_damaged_schema_is_refused(schema, change):
     with pytest.raises(InputError, match="damaged"):
         Schema.from_dict(schema.to_dict() | change)
+
+
+def test_true_fractions_are_not_taken_for_thousands(tape):
+    schema = infer_schema(read_cells(tape(pd.DataFrame({"price": cycle("1.234,5", "5,125")}))), Settings())
+    assert schema.apply(pd.DataFrame({"price": [5.125]}))["price"][0] == 5.125

@@ -22,21 +22,18 @@ def measure_dates(
     columns = {}
     for name, read in dates.items():
         ahead = suggests(name, "maturity")
-        if as_of is None or name == as_of:
-            used, note = False, "not an input, so that no model learns the calendar"
-            if len(dates) > 1:
-                note += (
-                    "; other dates are measured from it" if as_of else "; [columns] as_of names a date to measure from"
-                )
+        used, note = False, "not an input, so that no model learns the calendar"
+        if as_of is None:
+            note += "; [columns] as_of can name a date to measure it from" * (len(dates) > 1)
+        elif name == as_of:
+            note += "; other dates are measured from it" * (len(dates) > 1)
+        elif name not in trusted and (objection := _objection(read.values, dates[as_of].values, as_of, ahead)):
+            note = f"not an input: {objection}"
         else:
-            objection = None if name in trusted else _objection(read.values, dates[as_of].values, as_of, ahead)
-            used = objection is None
-            note = (
-                f"not an input: {objection}" if objection else f'as months {"after" if ahead else "before"} "{as_of}"'
-            )
-        order = f", {read.order.replace('_', ' ')}" if read.order else ""
+            used, note = True, f'as months {"after" if ahead else "before"} "{as_of}"'
+        order = f"{read.order.replace('_', ' ')}; " if read.order else ""
         blank_share = float(np.isnat(read.values).mean())
-        columns[name] = Column(name, "date", f"dates{order}; {note}", used, blank_share, read.order, ahead=ahead)
+        columns[name] = Column(name, "date", order + note, used, blank_share, read.order, ahead=ahead)
     return as_of, columns
 
 

@@ -30,10 +30,12 @@ def learn_category(name: str, distinct: Distinct, missing: tuple[str, ...]) -> C
     common = [spelt for spelt in ranked if kept[spelt].total() >= _RARE]
     chosen = (common if len(ranked) - len(common) >= 5 and rows >= 100 else ranked)[:MAX_LEVELS]
     levels = [kept[spelt].most_common(1)[0][0] for spelt in sorted(chosen, key=_natural_order)]
-    note = f"{len(levels)} categories"
+    note = f"{len(levels)} value{'s' * (len(levels) != 1)}"
     if len(chosen) < len(ranked):
         note += f"; {len(ranked) - len(chosen):,} rare values pooled as {OTHER}"
         levels += [] if OTHER in levels else [OTHER]
+    if blank_share:
+        note += f"; {round(blank_share * rows):,} blank"
     swallowed = [level for level in levels if level in _BLANK_TO_PANDAS]
     blank_level = swallowed[0] if len(swallowed) == 1 and not blank_share else None
     return Column(name, "category", note, True, blank_share, levels=tuple(levels), blank_level=blank_level)

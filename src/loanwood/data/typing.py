@@ -116,16 +116,13 @@ def _number(name: str, read: Numbers, column: pa.ChunkedArray, trusted: bool) ->
     if not trusted and suggests(name, "personal") and low >= 1e6:
         return Column(name, "ignored", PERSONAL)
 
-    sizes = np.abs(numbers[numbers != 0])
-    if len(sizes):
-        sample = np.sort(sizes[:: 1 + len(sizes) // 50_000])
-        sizes = np.array([sizes.min(), *sample[len(sample) * np.array([1, 5, 9]) // 10], sizes.max()])
-    grouped = read.mark == "," and bool(len(sizes) and matching(as_text(column[:5000]), r"\d\.\d{3}").any())
-    details = ["numbers"]
+    details = [f"median {_rounded(np.median(_thinned(numbers)), 3):,.10g}"]
     if read.mark == ",":
         details.append("decimal comma")
     if read.unit:
         details.append("6% read as 0.06" if read.unit == "%" and not read.percent_points else f"in {read.unit}")
+    if blank_share:
+        details.append(f"{len(read.values) - len(numbers):,} blank")
     return Column(
         name,
         "number",
@@ -135,9 +132,31 @@ def _number(name: str, read: Numbers, column: pa.ChunkedArray, trusted: bool) ->
         convention=read.mark,
         unit=read.unit,
         percent_points=read.percent_points,
-        grouped=grouped,
-        sizes=tuple(float(f"{size:.2g}") for size in sizes),
+        grouped=read.mark == "," and _is_grouped(column, numbers),
+        sizes=_sizes(numbers),
     )
+
+
+def _is_grouped(column: pa.ChunkedArray, numbers: np.ndarray) -> bool:
+    """Whether points set off thousands, in a column where no number has a third decimal to be confused with them."""
+    cents = (np.round(numbers, 2) == numbers).all() and numbers.any()
+    return bool(cents and matching(as_text(column[:5000]), r"\d\.\d{3}").any())
+
+
+def _sizes(numbers: np.ndarray) -> tuple[float, ...]:
+    sizes = np.abs(numbers[numbers != 0])
+    if not len(sizes):
+        return ()
+    deciles = np.quantile(_thinned(sizes), [0.1, 0.5, 0.9], method="nearest")
+    return tuple(_rounded(size, 2) for size in (sizes.min(), *deciles, sizes.max()))
+
+
+def _thinned(numbers: np.ndarray) -> np.ndarray:
+    return numbers[:: 1 + len(numbers) // 5_000]
+
+
+def _rounded(number: float, digits: int) -> float:
+    return float(f"{number:.{digits}g}")
 
 
 def _text(name: str, values: Values, trusted: bool) -> Column:

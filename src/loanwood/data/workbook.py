@@ -21,7 +21,10 @@ def read_workbook(stream: IO[bytes], source: str, sheet: str | None) -> Iterator
         refuse_too_wide(chosen.width, source)
         rows = chosen.to_python()
     except CalamineError:
-        raise InputError(f"{source} is damaged, or needs a password. Open it, and save it again as xlsx.") from None
+        raise InputError(
+            f"{source} is damaged, needs a password, or has a stray cell far from its table. "
+            "Copy the table into a new workbook."
+        ) from None
     lines = np.arange(len(rows)) + (chosen.start or (0, 0))[0] + 1
     head = [[str(cell).removesuffix(".0") for cell in row] for row in rows[:HEAD_ROWS]]
     header = find_header(head, Origin(source, lines, "row"))

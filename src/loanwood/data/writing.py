@@ -77,7 +77,7 @@ def _write_csv(tables: Iterator[pa.Table], schema: pa.Schema, path: Path) -> Non
 
 def _guarded(column: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula. Our reader takes it off again."""
-    if pa.types.is_timestamp(column.type) or pa.types.is_nested(column.type):
+    if pa.types.is_timestamp(column.type) or _has_no_cell_type(column.type):
         column = as_text(column)
     if not pa.types.is_string(column.type):
         return column
@@ -85,6 +85,10 @@ def _guarded(column: pa.Array) -> pa.Array:
     if not risky.any():
         return column
     return pc.if_else(risky & ~matching(column, _SIGNED_NUMBER), pc.binary_join_element_wise("'", column, ""), column)
+
+
+def _has_no_cell_type(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary())
 
 
 def _write_xlsx(tables: Iterator[pa.Table], schema: pa.Schema, path: Path) -> None:
@@ -113,4 +117,4 @@ def _write_xlsx(tables: Iterator[pa.Table], schema: pa.Schema, path: Path) -> No
 def _sheet_cells(column: pa.ChunkedArray) -> list[object]:
     """Excel keeps 15 digits, so longer whole numbers go in as text."""
     long = pa.types.is_integer(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 10**15
-    return (as_text(column) if long or pa.types.is_nested(column.type) else column).to_pylist()
+    return (as_text(column) if long or _has_no_cell_type(column.type) else column).to_pylist()

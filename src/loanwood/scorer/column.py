@@ -36,7 +36,7 @@ class Column:
     percent_points: bool = False
     """Whether "6%" is 6, as the column's bare numbers are, and not 0.06."""
     grouped: bool = False
-    """Whether thousands were set off by points."""
+    """Whether thousands were set off by points, and no number had more than two decimals."""
     sizes: tuple[float, ...] = ()
     """The least, first decile, median, last decile and greatest size of the numbers other than 0, rounded."""
     ahead: bool = False
