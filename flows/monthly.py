@@ -59,6 +59,7 @@ def _train(name: str, extract: Extract, checked: Checked, settings: Settings, st
     version = earlier.version if earlier else tasks.register(store, model, comparison, extract, settings)
     model = replace(model, version=version)
     tasks.promote(store, model, checked.loans, comparison, settings)
+    tasks.write_report(store, model, checked.loans, comparison, settings)
     return tasks.summarise(store, name, version, repeated=False)
 
 

@@ -23,6 +23,7 @@ from loanwood.tasks.extract import extract
 from loanwood.tasks.prefect_task import step
 from loanwood.tasks.provenance import fingerprint, provenance
 from loanwood.tasks.registry import load_version
+from loanwood.tasks.report import report_run
 from loanwood.tasks.store import CHAMPION, Store
 from loanwood.workspace import Workspace
 
@@ -100,6 +101,11 @@ def register(store: Store, model: Model, comparison: Comparison, extracted: Extr
 @step
 def promote(store: Store, model: Model, loans: Loans, comparison: Comparison, settings: Settings) -> promotion.Decision:
     return promotion.decide(store, model, loans, comparison, settings)
+
+
+@step
+def write_report(store: Store, model: Model, loans: Loans, comparison: Comparison, settings: Settings) -> None:
+    report_run(store, model, loans, comparison, settings)
 
 
 @step

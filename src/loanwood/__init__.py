@@ -14,6 +14,7 @@ _PUBLIC = {
     "read_table": "data.table",
     "compare": "evaluation.api",
     "load_model": "tasks.registry",
+    "model_report": "tasks.report",
     "LoanwoodError": "errors",
 }
 __all__ = list(_PUBLIC)

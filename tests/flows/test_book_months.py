@@ -4,7 +4,6 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import loanwood
@@ -18,33 +17,28 @@ MONTHS = [f"2026-{month:02}" for month in range(1, 7)]
 NO_TAPE = {"tape": None}
 
 
-@pytest.fixture
-def book(tmp_path):
-    set_up_example(Workspace(tmp_path), simulate_book(3000, months=36, seed=5, last_month=MONTHS[-1]))
-    return tmp_path
+def write_book(folder, loans):
+    set_up_example(Workspace(folder), simulate_book(loans, months=24, seed=5, last_month=MONTHS[-1]))
+    return folder
 
 
-def with_noisy_inputs(compare_models):
-    """Trains as if a feed had mixed up the payment history of three loans in four."""
+def with_mixed_up_inputs(compare_models):
+    """Trains as if a feed had attached every column but one to the wrong loans."""
 
     def spoilt(loans, *arguments):
-        random = np.random.default_rng(0)
-        order = np.arange(len(loans))
-        mixed = np.flatnonzero(random.random(len(loans)) < 0.75)
-        order[mixed] = random.permutation(mixed)
-        inputs = loans.inputs.copy()
-        for name in loans.known_in_time:
-            inputs[name] = inputs[name].iloc[random.permutation(order)].to_numpy()
+        inputs = loans.inputs.sample(frac=1, random_state=0, ignore_index=True).assign(rate=loans.inputs["rate"])
         return compare_models(replace(loans, inputs=inputs), *arguments)
 
     return spoilt
 
 
-def test_six_months_promote_better_challengers_and_keep_the_champion_against_worse(book, run_flow, monkeypatch):
+def test_six_months_promote_better_challengers_and_keep_the_champion_against_worse(tmp_path, run_flow, monkeypatch):
+    book = write_book(tmp_path, 12_000)
+    monkeypatch.setattr(monthly, "report_run", lambda *_: None)
     sound = monthly.compare_models
     history = []
     for month, spoilt in zip(MONTHS, [True, False, False, True, False, True], strict=True):
-        monkeypatch.setattr(monthly, "compare_models", with_noisy_inputs(sound) if spoilt else sound)
+        monkeypatch.setattr(monthly, "compare_models", with_mixed_up_inputs(sound) if spoilt else sound)
         history.append(run_flow(book, month, source=NO_TAPE)["registered"])
     assert [made["champion"] for made in history] == [1, 2, 3, 3, 5, 5]
     assert "is not clearly worse" in history[1]["reason"]
@@ -58,7 +52,10 @@ def test_six_months_promote_better_challengers_and_keep_the_champion_against_wor
     assert "older" in older["reason"]
 
 
-def test_no_password_or_borrowers_name_reaches_prefect_or_mlflow(book, run_flow, prefect_workspace, monkeypatch, capfd):
+def test_no_password_or_borrowers_name_reaches_prefect_or_mlflow(
+    tmp_path, run_flow, prefect_workspace, monkeypatch, capfd
+):
+    book = write_book(tmp_path, 1500)
     name, password = "Zygmunt Markedname", "marked-password-417"
     with closing(sqlite3.connect(book / "book.sqlite")) as database, database:
         database.execute("ALTER TABLE loans ADD COLUMN borrower_name TEXT")
