@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,10 @@ BLANK = 0
 OTHER = 1
 """The code of a level that was rare or absent in training."""
 FIRST_LEVEL = 2
-BLOCK_CELLS = 1 << 17
+BLOCK_ROWS, BLOCK_CELLS = 1 << 10, 1 << 16
 """Tables are read in blocks of about this size, which stay in the processor's cache."""
 
-Table = pd.DataFrame | np.ndarray
+Table: TypeAlias = pd.DataFrame | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +47,22 @@ class Bins:
 
     def apply(self, inputs: Table, threads: int = 1) -> np.ndarray:
         """The codes, as rows by columns. A frame's columns are found by name, and an array's by position."""
-        table = as_table(self._own_columns(inputs))
+        inputs = self._own_columns(inputs)
+        table = as_table(inputs)
         codes = np.empty(table.shape, np.uint8)
-        if isinstance(table, pd.DataFrame) or self.is_category.any():
-            for position, (_, column) in enumerate(pd.DataFrame(table, copy=False).items()):
+        if isinstance(table, np.ndarray) and self.is_category.any():
+            table = pd.DataFrame(inputs)
+        if isinstance(table, pd.DataFrame):
+            for position, (_, column) in enumerate(table.items()):
                 self._encode_column(column, position, codes)
             return codes
 
         def encode_rows(rows: slice) -> None:
-            encode(np.require(table[rows], np.float64, "CW"), self.edges, self._guides, codes[rows], 0)
+            for columns in spans(table.shape[1], BLOCK_CELLS // (rows.stop - rows.start)):
+                values = np.require(table[rows, columns], np.float64, ["C", "W"])
+                encode(values, self.edges, self._guides, codes[rows], columns.start)
 
-        blocks = spans(len(table), max(BLOCK_CELLS // table.shape[1], 128))
+        blocks = spans(len(table), BLOCK_ROWS, threads if table.size > BLOCK_CELLS else 1)
         list(in_threads(encode_rows, blocks, threads))
         return codes
 
@@ -77,11 +82,11 @@ class Bins:
             known = self._level_codes[position]
             codes[:, position] = np.array([*(known.get(level, OTHER) for level in levels), BLANK], np.uint8)[indices]
         else:
-            values = np.require(numbers(column, self.names[position]), np.float64, "CW")
+            values = np.require(numbers(column, self.names[position]), np.float64, ["C", "W"])
             encode(values.reshape(-1, 1), self.edges, self._guides, codes, position)
 
     def take(self, columns: np.ndarray) -> "Bins":
-        names, levels = (tuple(field[column] for column in columns) for field in (self.names, self.levels))
+        names, levels = tuple(self.names[k] for k in columns), tuple(self.levels[k] for k in columns)
         return Bins(names, self.is_category[columns], self.edges[columns], levels)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -118,7 +123,7 @@ def as_table(inputs: Table) -> Table:
         return inputs if inputs.dtype.kind in "biuf" else pd.DataFrame(inputs)
     dtypes = set(inputs.dtypes.tolist())
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
-    return inputs.to_numpy() if plain and inputs.size <= 16 * BLOCK_CELLS else inputs
+    return inputs.to_numpy() if plain and inputs.size <= 32 * BLOCK_CELLS else inputs
 
 
 def numbers(column: pd.Series, name: str) -> np.ndarray:
@@ -126,7 +131,7 @@ def numbers(column: pd.Series, name: str) -> np.ndarray:
     if column.dtype.kind in "mM":
         origin = pd.Timedelta(0) if column.dtype.kind == "m" else pd.Timestamp(0, tz=column.dt.tz)
         column = (column - origin) / pd.Timedelta(days=1)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return column.to_numpy()
     try:
         return column.to_numpy(np.float64, na_value=np.nan)
@@ -150,7 +155,7 @@ def stored(arrays: dict[str, np.ndarray], name: str, kind: type, *shape: int | N
     array = np.asarray(arrays[name])
     require(array.dtype.type is kind and array.ndim == len(shape), name)
     require(all(wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)), name)
-    return np.require(array, array.dtype.newbyteorder("="), "CAW")
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "W"])
 
 
 def require(sound: bool | np.bool_, name: str) -> None:

@@ -1,7 +1,11 @@
 """How kernels are compiled, and run on several threads."""
 
+import re
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from llvmlite import ir
@@ -22,10 +26,20 @@ def kernel(function: Callable[..., Any]) -> Any:
     options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
     try:
         # Beside a read-only install, numba keeps the cache in the user's cache folder.
-        return njit(cache=True, **options)(function)
+        compiled = njit(cache=True, **options)(function)
     except RuntimeError:
         # That is read-only too, as in a locked-down container.
         return njit(**options)(function)
+    # numba watches only the kernel's own file, and after an upgrade would keep old copies of what it calls in others.
+    index, folder = compiled._cache._cache_file, Path(function.__code__.co_filename).parent
+    index._source_stamp = index._source_stamp, _kernel_sources(folder), _kernel_sources(Path(__file__).parent)
+    return compiled
+
+
+@cache
+def _kernel_sources(folder: Path) -> int:
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return zlib.crc32(b"".join(source for source in sources if re.search(rb"@(kernel|subkernel|intrinsic)\b", source)))
 
 
 def subkernel(function: Callable[..., Any]) -> Any:

@@ -24,8 +24,8 @@ from .walking import (
 )
 
 Positions = Sequence[int] | np.ndarray
-ROWS_PER_WALK = 1 << 15
-LEAVES_PER_WALK = 1 << 20
+ROWS_PER_WALK = 1 << 14
+LEAVES_PER_WALK = 1 << 17
 ROWS_PER_THREAD = 500
 
 
@@ -80,25 +80,31 @@ class Trees:
     def score(self, codes: np.ndarray, threads: int = 1) -> np.ndarray:
         """The mean value of the leaves that each row reaches."""
         sums, no_leaves = np.zeros(len(codes)), np.empty(0, np.int64)
-        blocks = spans(len(codes), ROWS_PER_WALK, min(threads, len(codes) // ROWS_PER_THREAD + 1))
-        list(in_threads(lambda rows: self._walk(codes[rows], sums[rows], no_leaves), blocks, threads))
+        # Each block of rows has to fetch every tree from memory, so large trees want large blocks.
+        block_rows = max(ROWS_PER_WALK, 2 * len(self.nodes) // len(self))
+        blocks = spans(len(codes), block_rows, min(threads, len(codes) // ROWS_PER_THREAD + 1))
+        list(in_threads(lambda rows: self._walk(slice(None), codes[rows], sums[rows], no_leaves), blocks, threads))
         return sums / len(self)
 
-    def leaves(self, codes: np.ndarray) -> np.ndarray:
+    def leaves(self, codes: np.ndarray, trees: slice = slice(None)) -> np.ndarray:
         """Trees by rows: the position of the leaf reached."""
-        leaves = np.empty((len(self), len(codes)), np.int64)
-        self._walk(codes, np.zeros(len(codes)), leaves.ravel())
+        leaves = np.empty((len(range(len(self))[trees]), len(codes)), np.int64)
+        self._walk(trees, codes, np.zeros(len(codes)), leaves.ravel())
         return leaves
 
-    def _walk(self, codes: np.ndarray, sums: np.ndarray, leaves: np.ndarray) -> None:
-        codes = np.require(codes, np.uint8, "CW")
-        walk(self.starts[:-1], self.nodes, self.rules, self.value, codes, walkers(), sums, leaves)
+    def _walk(self, trees: slice, codes: np.ndarray, sums: np.ndarray, leaves: np.ndarray) -> None:
+        codes = np.require(codes, np.uint8, ["C", "W"])
+        walk(self.starts[:-1][trees], self.nodes, self.rules, self.value, codes, walkers(), sums, leaves)
 
     def contributions(self, codes: np.ndarray) -> np.ndarray:
         """Rows by columns: how far the splits on each column moved the row's score (Saabas's method)."""
-        moved = np.zeros(codes.shape)
-        for rows in spans(len(codes), LEAVES_PER_WALK // len(self)):
-            credit_columns(self.leaves(codes[rows]), self.parent, self.nodes, self.value, moved[rows])
+        moved, columns = np.zeros(codes.shape), codes.shape[1]
+        # On a wide table, a climb is cheaper than adding up a row of credits.
+        memo_rows = 1 << min(len(codes), len(self.nodes) // len(self), ROWS_PER_WALK).bit_length()
+        memo = np.zeros((memo_rows * (columns <= 64), 1 + columns))
+        for rows in spans(len(codes), ROWS_PER_WALK):
+            for trees in spans(len(self), LEAVES_PER_WALK // (rows.stop - rows.start)):
+                credit_columns(self.leaves(codes[rows], trees), self.parent, self.nodes, self.value, memo, moved[rows])
         moved /= len(self)
         return moved
 

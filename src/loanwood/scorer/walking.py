@@ -18,7 +18,7 @@ MAX_NODES = (1 << 22) - 1
 """In one tree."""
 MAX_COLUMNS = COLUMN_MASK + 1
 NUMBER_RULES, RULE_WORDS = 2 * CODES, CODES // 64
-ABREAST = 512
+ABREAST = 1024
 
 
 def _number_rules() -> np.ndarray:
@@ -106,14 +106,28 @@ def walk(
 
 @kernel
 def credit_columns(
-    leaves: np.ndarray, parent: np.ndarray, nodes: np.ndarray, value: np.ndarray, out: np.ndarray
+    leaves: np.ndarray, parent: np.ndarray, nodes: np.ndarray, value: np.ndarray, memo: np.ndarray, out: np.ndarray
 ) -> None:
-    """Climb from each leaf to its root, crediting every change in value to the column that was split."""
-    for tree in range(leaves.shape[0]):
+    """Climb from each leaf to its root, crediting every change in value to the column split.
+
+    Unless `memo` is empty, loans that share a leaf share one climb: it is a cache of leaves' credits, a power of two
+    long, whose first column holds 1 + the leaf's position.
+    """
+    for tree in range(len(leaves)):
         for row in range(leaves.shape[1]):
-            at = leaves[tree, row]
-            while parent[np.uint64(at)] >= 0:
+            at, credits, total = leaves[tree, row], out[row], out[row]
+            if len(memo):
+                kept = memo[at & (len(memo) - 1)]
+                credits = kept[1:]
+                if kept[0] == at + 1:
+                    at = -1
+                else:
+                    kept[:] = 0
+                    kept[0] = at + 1
+            while at >= 0 and parent[np.uint64(at)] >= 0:
                 above = parent[np.uint64(at)]
                 change = np.float64(value[np.uint64(at)]) - np.float64(value[np.uint64(above)])
-                out[row, nodes[np.uint64(above)] & COLUMN_MASK] += change
+                credits[nodes[np.uint64(above)] & COLUMN_MASK] += change
                 at = above
+            for column in range(len(total) if len(memo) else 0):
+                total[column] += credits[column]

@@ -1,6 +1,6 @@
 """Boosted gain-ratio trees in the manner of C5.0, written from Quinlan's C4.5 (1993) and published descriptions."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -14,6 +14,8 @@ from loanwood.trees.sampling import every_row, tree_seeds
 from loanwood.trees.splitting import GAIN_RATIO
 
 LARGE_TABLE = 10_000
+LEAST_SAVING = 0.3
+"""The errors that a split must be expected to save. It stands in for C5.0's last, global pass of pruning."""
 LATER_TREE_SIZE = 1.1
 """The most splits that a later tree may have, as a multiple of the first tree's."""
 
@@ -39,24 +41,22 @@ def fit_c5(
     """
     defaulted, (rows, columns) = np.asarray(defaulted, bool), binned.codes.shape
     cases = np.ones(rows) if weights is None else np.asarray(weights, np.float64)
-    if costs is not None:
-        if trials > 1:
-            raise InputError("Error costs are for a single tree. Use one trial, or boost and cut the probability.")
-        tilted = cases * np.where(defaulted, *costs)
-        cases = tilted * (cases.sum() / tilted.sum())
+    if costs is not None and trials > 1:
+        raise InputError("Error costs are for a single tree. Use one trial, or boost and cut the probability.")
     growth = Growth(
         criterion=GAIN_RATIO,
         min_weight=min_cases,
         clear_gain=np.log2(columns + 1) / cases.sum() if cases.sum() >= LARGE_TABLE else np.inf,
         column_weights=np.ones(columns) if column_weights is None else np.array(column_weights, np.float64),
     )
+    learner = _Learner(binned, defaulted, growth, confidence, costs or (1, 1))
     if winnow:
-        growth = _winnowed(binned, defaulted, cases, growth, confidence, seed)
+        learner = _winnowed(learner, cases, seed)
 
     trees: list[Trees] = []
     current, most_splits = cases, None
     for tree_seed in tree_seeds(seed, trials)[:, None]:
-        tree = _pruned_tree(binned, defaulted, current, growth, confidence, tree_seed, most_splits)
+        tree = learner.tree(current, tree_seed, most_splits)
         if trials == 1:
             return TreeEnsemble(binned.bins, tree)
         wrong = (tree.score(binned.codes) > 0.5) != defaulted
@@ -86,23 +86,33 @@ def _voting(trees: Trees) -> Trees:
     return replace(trees, value=np.where(trees.nodes != 0, share, (share + (share > 0.5)) / 2))
 
 
-def _pruned_tree(
-    binned: Binned,
-    defaulted: np.ndarray,
-    weights: np.ndarray,
-    growth: Growth,
-    confidence: float,
-    seeds: np.ndarray,
-    most_splits: int | None = None,
-) -> Trees:
-    tree = grow_trees(binned, defaulted, every_row(len(binned), weights), growth, seeds)
-    cases, share = tree.draws.astype(np.float64), tree.value.astype(np.float64)
-    charges = pessimistic_errors(cases, cases * np.minimum(share, 1 - share), confidence)
-    splits, surcharge = cheapest_splits(tree, charges), 0.05
-    while most_splits is not None and splits.sum() > most_splits:
-        splits, surcharge = cheapest_splits(tree, charges + surcharge), surcharge * 1.5
-    smoothed = (share * cases + share[0]) / (cases + 1)
-    return pruned(replace(tree, value=smoothed.astype(np.float32)), splits)
+@dataclass(frozen=True, eq=False)
+class _Learner:
+    binned: Binned
+    defaulted: np.ndarray
+    growth: Growth
+    confidence: float
+    costs: tuple[float, float]
+
+    def tree(self, weights: np.ndarray, seeds: np.ndarray, most_splits: int | None = None) -> Trees:
+        """Grow on weights tilted by the costs, then prune to the least pessimistic cost of the cases themselves."""
+        cases, defaults = weights.sum(), weights @ self.defaulted
+        tilts = np.array(self.costs) * cases / np.dot(self.costs, [defaults, cases - defaults])
+        if tilts[0] != tilts[1]:
+            weights = weights * np.where(self.defaulted, *tilts)
+        tree = grow_trees(self.binned, self.defaulted, every_row(len(weights), weights), self.growth, seeds)
+        weight, share = tree.draws.astype(np.float64), tree.value.astype(np.float64)
+
+        errors = weight * [share, 1 - share] / tilts[:, None]
+        limits = pessimistic_errors(errors.sum(axis=0), errors, self.confidence)
+        charges = np.where(share > 0.5, limits[1] * tilts[1], limits[0] * tilts[0])
+        surcharge = LEAST_SAVING
+        splits = cheapest_splits(tree, charges + surcharge)
+        while most_splits is not None and splits.sum() > most_splits:
+            surcharge *= 1.3
+            splits = cheapest_splits(tree, charges + surcharge)
+        smoothed = (share * weight + share[0]) / (weight + 1)
+        return pruned(replace(tree, value=smoothed.astype(np.float32)), splits)
 
 
 def pessimistic_errors(cases: np.ndarray, errors: np.ndarray, confidence: float) -> np.ndarray:
@@ -117,15 +127,14 @@ def pessimistic_errors(cases: np.ndarray, errors: np.ndarray, confidence: float)
     return faultless + np.minimum(errors, 1) * (wilson - faultless)
 
 
-def _winnowed(
-    binned: Binned, defaulted: np.ndarray, cases: np.ndarray, growth: Growth, confidence: float, seed: int
-) -> Growth:
+def _winnowed(learner: _Learner, cases: np.ndarray, seed: int) -> _Learner:
     """Give no weight to the columns that do not help a tree grown on half the loans to classify the other half."""
+    binned, defaulted, growth = learner.binned, learner.defaulted, learner.growth
     random, half = np.random.default_rng(seed), np.zeros(len(binned), bool)
     half[np.lexsort([random.random(len(binned)), defaulted])[::2]] = True
     if not (cases[half].any() and cases[~half].any()):
-        return growth
-    tree = _pruned_tree(binned, defaulted, cases * half, growth, confidence, tree_seeds(seed, 1))
+        return learner
+    tree = learner.tree(cases * half, tree_seeds(seed, 1))
     codes, outcomes, weights = binned.codes[~half], defaulted[~half], cases[~half]
 
     def error() -> float:
@@ -139,7 +148,11 @@ def _winnowed(
             codes[:, column] = random.permutation(own)
             shuffled.append(error())
         codes[:, column], helps[column] = own, np.mean(shuffled) > intact
-    return replace(growth, column_weights=growth.column_weights * helps) if helps.any() else growth
+    return (
+        replace(learner, growth=replace(growth, column_weights=growth.column_weights * helps))
+        if helps.any()
+        else learner
+    )
 
 
 def column_usage(trees: Trees, codes: np.ndarray) -> np.ndarray:

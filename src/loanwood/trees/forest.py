@@ -41,7 +41,7 @@ def grow_forest(
 
     `columns_per_split` is the square root of their number unless set. A node with no more than `node_size` distinct
     rows is not split, and each leaf has at least `min_leaf` of them and `min_weight_share` of the weight. Rows with
-    the same `groups` value are drawn together. Each tree draws as many rows as there are, or `max_draws` if that is fewer.
+    the same `groups` value are drawn together. Each tree draws as many rows as there are, or `max_draws` if fewer.
     """
     rows, columns = binned.codes.shape
     draws = min(max_draws or rows, rows)

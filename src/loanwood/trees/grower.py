@@ -1,7 +1,7 @@
 """The growing loop that forests, CART and the boosted trees share."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,28 @@ from loanwood.scorer.walking import (
     goes_right,
 )
 from loanwood.trees.binning import Binned
+from loanwood.trees.lanes import prefetch
 from loanwood.trees.sampling import Sampling, draw, random_bits
-from loanwood.trees.splitting import GINI, LOW, Bench, Columns, Search, find_split, load_of, new_bench, row_of
+from loanwood.trees.splitting import (
+    AHEAD,
+    GINI,
+    LOW,
+    SHELVED_ROWS,
+    Bench,
+    Columns,
+    Search,
+    find_split,
+    load_of,
+    new_bench,
+    row_of,
+    shelve,
+)
 
 ROWS_PER_CALL = 1 << 18
 """Small trees are grown many to a call, so that threads seldom wait for the GIL."""
-_PENDING = np.dtype([(name, np.int64) for name in ("node", "first", "rows", "total", "depth", "seed")])
+PRIOR_ROWS = 20
+"""How many loans the root's default rate counts for, when judging where a node's absent levels belong."""
+_PENDING = np.dtype([(name, np.int64) for name in ("node", "first", "rows", "total", "depth", "seed", "shelf")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +88,8 @@ def grow_trees(
     if not rows == len(defaulted) == len(sampling.borrower) == len(sampling.weights):
         raise ValueError(f"The outcomes, weights and groups must each have one value for each of the {rows:,} rows.")
     column_weights = np.ones(width) if growth.column_weights is None else growth.column_weights
-    columns = Columns(codes.ravel("K"), *codes.strides, bins.code_counts, bins.is_category, column_weights)  # type: ignore[call-arg]
+    row_stride, column_stride = codes.strides
+    columns = Columns(codes.ravel("K"), row_stride, column_stride, bins.code_counts, bins.is_category, column_weights)
     search = Search(
         growth.criterion,
         int(np.clip(growth.columns_per_split or width, 1, width)),
@@ -81,16 +98,16 @@ def grow_trees(
         sampling.unit,
         float(growth.clear_gain),
     )
-    defaulted = np.require(defaulted, bool, "CW")
+    defaulted = np.require(defaulted, bool, ["C", "W"])
     node_size = int(max(growth.node_size, 2 * growth.min_rows - 1))
     max_depth = rows if growth.max_depth is None else int(growth.max_depth)
 
     def grow_some(some: slice) -> Trees:
-        grown = _room_for(some.stop - some.start, rows, bins.is_category.any())
+        grown = _room_for(some.stop - some.start, rows, bool(bins.is_category.any()))
         # Depth-first with the smaller child first, the stack holds no more than log2(rows) nodes.
-        scratch = np.empty(sampling.borrowers, np.int32), np.empty((2, rows), np.int64), np.empty(64, _PENDING)
+        scratch = np.empty(sampling.borrowers, np.int32), np.empty((2, rows + AHEAD), np.int64), np.empty(64, _PENDING)
         job = _Job(defaulted, seeds[some], node_size, max_depth, *scratch)
-        rules = grow(columns, search, sampling, job, new_bench(width), grown)
+        rules = grow(columns, search, sampling, job, new_bench(search, rows, width), grown)
         used = slice(grown.starts[-1])
         subsets = grown.rules[RULE_WORDS * NUMBER_RULES : RULE_WORDS * rules]
         return Trees(grown.starts, grown.nodes[used], grown.value[used], grown.draws[used], grown.rows[used], subsets)
@@ -116,39 +133,63 @@ def grow(columns: Columns, search: Search, sampling: Sampling, job: _Job, bench:
         draw(sampling, job.seeds[tree], job.times)
         rows, total = _enter(sampling, job.times, job.defaulted, entries[0])
         seed = random_bits(job.seeds[tree], np.int64(-1))
-        waiting = _add_node(job, grown, search.unit, np.int64(0), (start, 0, rows, total, 0, seed))
-        nodes = 1
+        shelf = 0 if len(bench.shelves) else -1
+        if shelf == 0:
+            shelve(columns, bench, entries[0][:rows], shelf)
+        nodes, waiting = 1, _add_node(job, grown, search.unit, np.int64(0), (start, 0, rows, total, 0, seed, shelf))
         while waiting and nodes + 2 <= MAX_NODES:
             waiting -= 1
             top = pending[waiting]
             node, first, rows, total, depth, seed = top.node, top.first, top.rows, top.total, top.depth, top.seed
             loans = entries[depth & 1][first : first + rows]
-            best = find_split(columns, search, bench, loans, total, seed)
+            best = find_split(columns, search, bench, loans, total, seed, top.shelf)
             if best < 0:
                 continue
             split = bench.candidates[best]
-            rule = 2 * (CODES - 1 - split.cut) + split.blanks_right
-            if columns.is_category[split.column]:
-                rule, rules = rules, rules + 1
-                _write_subset(
-                    split.order[: split.levels], split.cut, split.blanks_right, grown.rules[RULE_WORDS * rule :]
-                )
             parted = entries[~depth & 1][first : first + rows]
-            left_rows, gap = _partition(columns, split.column, split.cut, grown.rules, rule, loans, parted)
-            if rule < NUMBER_RULES and split.cut:
-                rule -= gap // 2 * 2  # cut midway through the codes that no loan here has
+            if columns.is_category[split.column]:
+                split.blanks_right = _absent_levels_go_right(split.left, total, rows, grown.value[start])
+            rule, left_rows = _apply_split(columns, split, grown.rules, rules, loans, parted)
             grown.nodes[node] = ((start + nodes - node) << LEFT_SHIFT) | (rule << RULE_SHIFT) | split.column
+            rules += rule == rules
 
-            for turn in range(2):
-                right = turn ^ (2 * left_rows < rows)
-                own_rows = rows - left_rows if right else left_rows
-                own_total = total - split.left if right else split.left
-                own_seed = random_bits(seed, -1 - right)
-                child = (start + nodes + right, first + right * left_rows, own_rows, own_total, depth + 1, own_seed)
+            # The larger child goes on the stack first, and inherits the shelf.
+            shelf = top.shelf if rows >= SHELVED_ROWS else -1
+            for smaller in range(2):
+                right = smaller ^ (2 * left_rows < rows)
+                own = parted[left_rows:] if right else parted[:left_rows]
+                if smaller and shelf >= 0:
+                    shelf += 1
+                    shelve(columns, bench, own, shelf)
+                own_total, own_seed = total - split.left if right else split.left, random_bits(seed, -1 - right)
+                child = (
+                    start + nodes + right,
+                    first + right * left_rows,
+                    len(own),
+                    own_total,
+                    depth + 1,
+                    own_seed,
+                    shelf,
+                )
                 waiting = _add_node(job, grown, search.unit, waiting, child)
             nodes += 2
         grown.starts[tree + 1] = start + nodes
     return rules
+
+
+@subkernel
+def _default_rate(load: int) -> float:
+    return (load & LOW) / max(load >> 32, 1)
+
+
+@subkernel
+def _absent_levels_go_right(left: int, total: int, rows: int, prior: float) -> bool:
+    """Levels that are not in the node, and blanks, join the side whose default rate is nearer to the node's.
+
+    That is the larger side, except that a small node's rate is mostly luck, and so is drawn towards the root's.
+    """
+    expected = (_default_rate(total) * rows + prior * PRIOR_ROWS) / (rows + PRIOR_ROWS)
+    return expected > (_default_rate(left) + _default_rate(total - left)) / 2
 
 
 @subkernel
@@ -166,20 +207,30 @@ def _enter(sampling: Sampling, times: np.ndarray, defaulted: np.ndarray, entries
 def _add_node(job: _Job, grown: _Grown, unit: float, waiting: int, new: tuple[int, ...]) -> int:
     """Record a leaf, and return how many nodes wait to be split now that it may be among them."""
     top = job.pending[waiting]
-    top.node, top.first, top.rows, top.total, top.depth, top.seed = new
+    top.node, top.first, top.rows, top.total, top.depth, top.seed, top.shelf = new
     node, weight, defaults = np.uint64(top.node), top.total >> 32, top.total & LOW
     grown.nodes[node], grown.rows[node] = 0, top.rows
-    grown.value[node], grown.draws[node] = defaults / max(weight, 1), weight * unit
+    grown.value[node], grown.draws[node] = _default_rate(top.total), weight * unit
     return waiting + ((defaults > 0) & (defaults < weight) & (top.rows > job.node_size) & (top.depth < job.max_depth))
 
 
 @subkernel
-def _write_subset(order: np.ndarray, cut: int, right_is_larger: int, rule: np.ndarray) -> None:
-    """Levels that are not in the node follow the larger side."""
-    for word in range(RULE_WORDS):
-        rule[word] = -right_is_larger
-    for rank in range(len(order)):
-        rule[order[rank] >> 6] ^= np.int64((rank > cut) ^ right_is_larger) << (order[rank] & 63)
+def _apply_split(
+    columns: Columns, split: Any, rules: np.ndarray, free_rule: int, loans: np.ndarray, parted: np.ndarray
+) -> tuple[int, int]:
+    """Part the loans, and return the split's rule and the number on the left. A category takes the free rule."""
+    rule = 2 * (CODES - 1 - split.cut) + split.blanks_right
+    if columns.is_category[split.column]:
+        rule, subset = free_rule, rules[RULE_WORDS * free_rule :]
+        for word in range(RULE_WORDS):
+            subset[word] = -split.blanks_right
+        for rank in range(split.levels):
+            code = split.order[rank]
+            subset[code >> 6] ^= np.int64((rank > split.cut) ^ split.blanks_right) << (code & 63)
+    left_rows, gap = _partition(columns, split.column, split.cut, rules, rule, loans, parted)
+    if rule < NUMBER_RULES and split.cut:
+        rule -= gap // 2 * 2  # cut midway through the codes that no loan here has
+    return rule, left_rows
 
 
 @subkernel
@@ -189,6 +240,7 @@ def _partition(
     """Fill `parted` from both ends, with no branch. Returns the rows on the left, and the empty codes after the cut."""
     offset, lefts, gap = column * columns.column_stride, 0, 255
     for i in range(len(loans)):
+        prefetch(columns.codes, row_of(loans[i + AHEAD]) * columns.row_stride + offset)
         code = columns.codes[np.uint64(row_of(loans[i]) * columns.row_stride + offset)]
         right = goes_right(rules, rule, code)
         parted[np.uint64(lefts + ((len(loans) - 1 - i) & -right))] = loans[i]

@@ -138,6 +138,20 @@ def accumulate(typing: Any, histogram: Any, blocks: Any, weights: Any, defaults:
     return types.void(histogram, types.int64, weights, defaults), generate
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, position: Any) -> Any:
+    """Start fetching an item from memory, without waiting for it."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, keep_close, is_data = _INT(0), _INT(3), _INT(1)
+        builder.call(function, [address, for_reading, keep_close, is_data])
+
+    return types.void(array, types.int64), generate
+
+
 def _real(lanes: Lanes) -> Lanes:
     return lanes.cast("sitofp", _FLOAT)
 
@@ -158,15 +172,15 @@ def _entropy_gain(weight: Lanes, defaults: Lanes, left_weight: Lanes, left_defau
 
 def _log_likelihood(weight: Lanes, defaults: Lanes) -> Lanes:
     bad, good, whole = _real(defaults), _real(weight - defaults), _real(weight)
-    return bad * _log2(bad / whole) + good * _log2(good / whole)
+    return bad * _log2_ratio(bad, whole) + good * _log2_ratio(good, whole)
 
 
-def _log2(number: Lanes) -> Lanes:
-    """To single precision, and finite at 0: the exponent, plus the series of 2 atanh for the mantissa."""
-    bits, root_half = number.cast("bitcast", _INT), 0x3F3504F3
-    exponent = (bits - root_half).apply("ashr", 23)
-    mantissa = (bits - exponent.apply("shl", 23)).cast("bitcast", _FLOAT)
-    z = (mantissa - 1.0) / (mantissa + 1.0)
+def _log2_ratio(part: Lanes, whole: Lanes) -> Lanes:
+    """To single precision, and finite at 0: the nearest power of two, plus the series of 2 atanh for the rest."""
+    bits = part.cast("bitcast", _INT)
+    exponent = (bits - whole.cast("bitcast", _INT) + (1 << 22)).apply("ashr", 23)
+    scaled = (bits - exponent.apply("shl", 23)).cast("bitcast", _FLOAT)
+    z = (scaled - whole) / (scaled + whole)
     square, series = z * z, z.constant(2 / 7 / math.log(2))
     for power in (5, 3, 1):
         series = series * square + 2 / power / math.log(2)

@@ -12,13 +12,19 @@ import numpy as np
 
 from loanwood.scorer.bins import BLANK, CODES
 from loanwood.scorer.compiling import LANES, count_below, subkernel
-from loanwood.trees.lanes import NO_CUT, accumulate, best_entropy_cut, best_gini_cut
+from loanwood.trees.lanes import NO_CUT, accumulate, best_entropy_cut, best_gini_cut, prefetch
 from loanwood.trees.sampling import below, random_bits
 
 GINI, ENTROPY, GAIN_RATIO = range(3)
 LOW = 0xFFFFFFFF
+AHEAD = 48
+"""A pass over a node asks for a row's codes this many rows before it needs them. Entries are padded to allow it."""
 TOGETHER = 4
 """Columns whose histograms are filled in one pass over a node."""
+FREE_LEVELS = 10
+"""Each level of a category beyond this many in a node is charged what it would gain by chance."""
+SHELVED_ROWS = 300
+"""Where every column is searched, nodes this large keep their histograms, so that one child's come by subtraction."""
 _CANDIDATE = np.dtype(
     [
         ("column", np.int64),
@@ -59,6 +65,8 @@ class Bench(NamedTuple):
     """Scratch arrays. Where one has two layers, the first is for loads and the second for counts of distinct rows."""
 
     histograms: np.ndarray
+    shelves: np.ndarray
+    """Shelves by columns by codes; empty where histograms are not kept."""
     sums: np.ndarray
     keys: np.ndarray
     shuffled: np.ndarray
@@ -66,12 +74,15 @@ class Bench(NamedTuple):
     candidates: np.ndarray
 
 
-def new_bench(columns: int) -> Bench:
+def new_bench(search: Search, rows: int, columns: int) -> Bench:
     # The last histogram takes a category's levels in their new order. The padding keeps equal codes of different
     # columns from lying 4,096 bytes apart, which processors mistake for one address.
     histograms = _aligned_zeros((2, TOGETHER + 1, CODES + LANES), np.int64)
+    keeps = search.columns_per_split == columns and search.min_rows == 1 and rows >= SHELVED_ROWS
+    shelves = np.empty((keeps * ((rows // SHELVED_ROWS).bit_length() + 1), columns, CODES + LANES), np.int64)
     sums, keys = _aligned_zeros((2, 2, CODES), np.int32), _aligned_zeros((CODES + LANES,), np.int32)
-    return Bench(histograms, sums, keys, np.arange(columns), np.empty(columns, np.int64), np.empty(columns, _CANDIDATE))
+    shuffled, swaps, candidates = np.arange(columns), np.empty(columns, np.int64), np.empty(columns, _CANDIDATE)
+    return Bench(histograms, shelves, sums, keys, shuffled, swaps, candidates)
 
 
 def _aligned_zeros(shape: tuple[int, ...], kind: type) -> np.ndarray:
@@ -91,10 +102,13 @@ def row_of(entry: int) -> int:
 
 
 @subkernel
-def find_split(columns: Columns, search: Search, bench: Bench, entries: np.ndarray, total: int, seed: int) -> int:
+def find_split(
+    columns: Columns, search: Search, bench: Bench, entries: np.ndarray, total: int, seed: int, shelf: int
+) -> int:
     """The position in `bench.candidates` of the best split among randomly chosen columns, or -1.
 
-    As in scikit-learn, the search goes on past `columns_per_split` until some column can be split.
+    As in scikit-learn, the search goes on past `columns_per_split` until some column can be split. The node's
+    histograms are on `shelf`, unless that is -1.
     """
     shuffled, candidates = bench.shuffled, bench.candidates
     tried, best, best_gain = 0, -1, -1.0
@@ -103,10 +117,12 @@ def find_split(columns: Columns, search: Search, bench: Bench, entries: np.ndarr
         for k in range(tried, tried + width):
             other = bench.swaps[k] = k + below(random_bits(seed, k), len(shuffled) - k)
             shuffled[k], shuffled[other] = shuffled[other], shuffled[k]
-        for layer in range(1 + (search.min_rows > 1)):
+        for layer in range(1 + (search.min_rows > 1) if shelf < 0 else 0):
             _fill(columns, shuffled[tried : tried + width], entries, bench.histograms[layer], layer)
         for slot in range(width):
-            candidates[tried].column = shuffled[tried]
+            column = candidates[tried].column = shuffled[tried]
+            for code in range(columns.code_counts[column] if shelf >= 0 else 0):
+                bench.histograms[0, slot, code] = bench.shelves[np.uint64(shelf), np.uint64(column), code]
             gain = _search_column(columns, search, bench, slot, tried, total, len(entries))
             best, best_gain = (tried if gain > best_gain else best), max(gain, best_gain)
             tried += 1
@@ -118,11 +134,27 @@ def find_split(columns: Columns, search: Search, bench: Bench, entries: np.ndarr
 
 
 @subkernel
+def shelve(columns: Columns, bench: Bench, entries: np.ndarray, shelf: int) -> None:
+    """Put these loans' histograms on a shelf. The one before has their parent's, and is left with the sibling's."""
+    own = bench.shelves[shelf]
+    for first in range(0, len(own), TOGETHER):
+        end = min(first + TOGETHER, len(own))
+        for column in range(first, end):
+            for code in range(columns.code_counts[column]):
+                own[np.uint64(column), code] = 0
+        _fill(columns, bench.shuffled[first:end], entries, own[first:], np.int64(0))
+    for column in range(len(own) if shelf else 0):
+        for code in range(columns.code_counts[column]):
+            bench.shelves[np.uint64(shelf - 1), column, code] -= own[column, code]
+
+
+@subkernel
 def _fill(columns: Columns, chosen: np.ndarray, entries: np.ndarray, histograms: np.ndarray, count_rows: int) -> None:
     codes, width = columns.codes, len(chosen)
     first, second = chosen[0] * columns.column_stride, chosen[min(1, width - 1)] * columns.column_stride
     third, fourth = chosen[min(2, width - 1)] * columns.column_stride, chosen[width - 1] * columns.column_stride
     for i in range(len(entries)):
+        prefetch(codes, row_of(entries[i + AHEAD]) * columns.row_stride + first)
         row = row_of(entries[i]) * columns.row_stride
         load = 1 << 32 if count_rows else load_of(entries[i])
         histograms[0, codes[np.uint64(row + first)]] += load
@@ -178,13 +210,25 @@ def _search_column(columns: Columns, search: Search, bench: Bench, slot: int, k:
     left = candidate.left = (np.int64(running[0][cut]) << 32) + running[1][cut] - aside
     # Where the node has no blanks, those met later follow the larger side.
     candidate.blanks_right = aside != 0 if blanks else 2 * (left >> 32) < weight
-    gain = np.float64(np.int32(key & -256).view(np.float32))
+    gain: float = np.float64(np.int32(key & -256).view(np.float32))
     if search.criterion == GAIN_RATIO:
         # Quinlan's charge: the bits that it takes to name one cut among those tried, or one subset of the levels.
         bits = codes - 2 if columns.is_category[column] else math.log2(max(cuts, 1))
         gain = max(gain - bits / search.unit, 0.0)
+    elif columns.is_category[column] and codes > FREE_LEVELS:
+        gain = max(gain - (codes - FREE_LEVELS) * _chance_gain(search.criterion, total, rows), 0.0)
     candidate.gain = -1.0 if key == NO_CUT else gain * columns.weights[column]
     return candidate.gain
+
+
+@subkernel
+def _chance_gain(criterion: int, total: int, rows: int) -> float:
+    """The gain that is worth a chi-square of one, which is about what each level of pure noise adds to a subset's.
+
+    Uncharged, a column of postcodes or brokers wins most splits whether or not it says anything.
+    """
+    weight, share = total >> 32, (total & LOW) / (total >> 32)
+    return (share * (1 - share) if criterion == GINI else 1 / (2 * math.log(2))) * weight / rows
 
 
 @subkernel
