@@ -96,7 +96,7 @@ def sift_rows(cells: pa.Table, names: Sequence[str]) -> tuple[np.ndarray, np.nda
         # Where rows that start with "Total" have every cell filled, it is a category, unless one such ends the table.
         totals = [at for at, row in suspects.items() if aside[at] and re.match(_TOTAL, next(filter(str.strip, row)))]
         whole = any(all(cell for cell, name in zip(suspects[at], names, strict=True) if name) for at in totals)
-        if whole and totals != [np.flatnonzero(filled > 1)[-1:].sum()]:
+        if whole and totals != np.flatnonzero(filled > 1)[-1:].tolist():
             aside[totals] = False
     return filled == 0, aside
 
