@@ -10,8 +10,9 @@ from loanwood.evaluation.folds import FEWEST, assign_folds, find_groups
 from loanwood.evaluation.metrics import auc_standard_error
 from loanwood.evaluation.ranking import choose_winner
 from loanwood.evaluation.results import Comparison
+from loanwood.evaluation.segments import segment_column
 from loanwood.evaluation.spreading import Spread
-from loanwood.evaluation.trials import OUT_OF_TIME, Bench, Trial, plan, run_jobs
+from loanwood.evaluation.trials import OUT_OF_TIME, Bench, Trial, gather, plan, run_jobs
 from loanwood.scorer.text import find_column
 from loanwood.settings import Settings
 
@@ -73,21 +74,14 @@ def compare_models(loans: Loans, settings: Settings, spread: Spread | None = Non
         out_of_time=_out_of_time(bench, in_time) if in_time else None,
         by_fund=by_fund,
         first_fold=first_fold,
+        tuning=next((trial.tuning for trial in trials.values() if trial.tuning is not None), None),
     )
-
-
-def gather(bench: Bench, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
-    """One model's trials as a probability and a decision for each loan."""
-    probability, refused = np.full(len(bench.loans), np.nan), np.zeros(len(bench.loans), bool)
-    for trial in trials:
-        test = bench.split(trial.job.fold, trial.job.segment)[1]
-        probability[test], refused[test] = trial.probability, trial.probability > trial.cut
-    return probability, refused
 
 
 def _check_inputs(loans: Loans, settings: Settings) -> None:
     if not loans.inputs.shape[1]:
         raise CheckFailed("No column is left to learn from. `loanwood check` shows why each one was ignored.")
+    segment_column(loans, settings)
     for name in settings.models.monotone:
         column = find_column(name, list(loans.inputs), "[models] monotone column")
         if isinstance(loans.inputs[column].dtype, pd.CategoricalDtype):

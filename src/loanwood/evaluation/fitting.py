@@ -6,7 +6,7 @@ import numpy as np
 
 from loanwood.data.loans import Loans
 from loanwood.evaluation.metrics import refused_by_cut
-from loanwood.models.calibrating import calibrate
+from loanwood.models.calibrating import calibrate, recentred
 from loanwood.models.candidates import CANDIDATES
 from loanwood.models.splits import odds, sample
 from loanwood.models.training import Training
@@ -46,13 +46,17 @@ def fit(key: str, drawn: Sample) -> tuple[Fitted, str]:
     # The rows to calibrate on may be a sample of the sample.
     good_weight = drawn.good_weight * odds(defaulted) / odds(training.defaulted)
     calibration = calibrate(learnt.scores, defaulted, learnt.scale, good_weight)
+    unseen = calibration.apply(learnt.scores)
+    if learnt.spared is not None and len(learnt.spared):
+        final = learnt.predictor.score(training.inputs.take(learnt.spared))
+        calibration = recentred(calibration, final, unseen[np.isin(learnt.rows, learnt.spared)].mean())
 
     votes = learnt.scale == "share" and abs(np.log(drawn.good_weight)) < 0.01
     majority = float(calibration.apply(np.array([0.5]))[0]) if votes or learnt.by_majority else 0.5
     if learnt.by_majority:
         cut = majority
     elif settings.models.cut == "keep_accuracy":
-        cut = cut_keeping_accuracy(defaulted, calibration.apply(learnt.scores), majority, settings.costs, good_weight)
+        cut = cut_keeping_accuracy(defaulted, unseen, majority, settings.costs, good_weight)
     else:
         cut = settings.costs.cut
     sampled = f"learnt from a sample of {len(training):,} loans" if len(training) < drawn.available else ""

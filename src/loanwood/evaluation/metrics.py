@@ -13,6 +13,7 @@ __all__ = [
     "loan_costs",
     "loan_log_losses",
     "measure",
+    "measure_decisions",
     "refused_by_cut",
     "roc_curve",
 ]
@@ -40,22 +41,30 @@ def loan_log_losses(defaulted: np.ndarray, probability: np.ndarray) -> np.ndarra
 
 
 def measure(defaulted: np.ndarray, probability: np.ndarray, refused: np.ndarray, costs: Costs) -> dict[str, float]:
-    """Every one of METRICS and COUNTS. A rate with nothing to divide by is NaN, but precision and F1 are then 0."""
-    defaulted, refused = np.asarray(defaulted, bool), np.asarray(refused, bool)
-    accepted_good, refused_good, missed, caught = np.bincount(2 * defaulted + refused, minlength=4).tolist()
+    """Every one of METRICS and COUNTS."""
+    defaulted = np.asarray(defaulted, bool)
     area, ks = auc_and_ks(defaulted, probability)
-    return {
+    found = measure_decisions(defaulted, refused, costs) | {
         "auc": area,
         "gini": 2 * area - 1,
         "ks": ks,
+        "brier": float(np.mean((probability - defaulted) ** 2)),
+        "log_loss": float(loan_log_losses(defaulted, probability).mean()),
+    }
+    return {name: found[name] for name in (*METRICS, *COUNTS)}
+
+
+def measure_decisions(defaulted: np.ndarray, refused: np.ndarray, costs: Costs) -> dict[str, float]:
+    """What follows from the confusion matrix. A rate with nothing to divide by is NaN, but precision and F1 are 0."""
+    cells = 2 * np.asarray(defaulted, bool) + np.asarray(refused, bool)
+    accepted_good, refused_good, missed, caught = np.bincount(cells, minlength=4).tolist()
+    return {
         "cost": (missed * costs.missed_default + refused_good * costs.refused_good) / len(defaulted),
         "recall": caught / (caught + missed or np.nan),
         "specificity": accepted_good / (accepted_good + refused_good or np.nan),
         "precision": caught / max(caught + refused_good, 1),
         "accuracy": (caught + accepted_good) / len(defaulted),
         "f1": 2 * caught / max(2 * caught + missed + refused_good, 1),
-        "brier": float(np.mean((probability - defaulted) ** 2)),
-        "log_loss": float(loan_log_losses(defaulted, probability).mean()),
     } | dict(zip(COUNTS, (caught, missed, refused_good, accepted_good), strict=True))
 
 

@@ -1,7 +1,5 @@
 """Fitting one model on all the loans."""
 
-from typing import Any
-
 import numpy as np
 from joblib import cpu_count
 
@@ -15,16 +13,13 @@ from loanwood.scorer.predictor import Fitted
 from loanwood.settings import Settings
 
 
-def refit(
-    loans: Loans, key: str, settings: Settings, parameters: dict[str, Any] | None = None, threads: int | None = None
-) -> Fitted:
-    """Tune, fit, calibrate and cut as each fold did. An earlier fit's `parameters` take the place of tuning.
+def refit(loans: Loans, key: str, settings: Settings, threads: int | None = None) -> Fitted:
+    """Tune, fit, calibrate and cut as each fold did.
 
     A forest draws on every loan. Another model learns from the same size of sample as in the comparison.
     """
     with progress.stage(f"Fitting {key} on {len(loans):,} loans"), one_blas_thread():
         size = len(loans) if key in FORESTS else sample_size(key, loans)
         drawn = draw(loans, find_groups(loans), np.arange(len(loans)), size, settings)
-        drawn.training.given = parameters or {}
         drawn.training.threads = threads or (cpu_count() if CANDIDATES[key].family == "forest" else 1)
         return fit(key, drawn)[0]

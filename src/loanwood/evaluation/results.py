@@ -38,6 +38,9 @@ class Comparison:
     """Columns `model`, `fund`, `loans`, `default_rate`, `mean_probability`, the metrics and the counts."""
     first_fold: dict[str, Fitted] = field(default_factory=dict)
     """Each model as fitted without fold 0."""
+    tuning: pd.DataFrame | None = None
+    """The first fold's forest out of bag, at the cost cut: by `setting` (columns_per_split, node_size or trees) and
+    `value`, whether it was `chosen`, and `auc`, `cost`, `error`, `good_error` and `default_error`."""
 
     @property
     def twin(self) -> Fitted | None:

@@ -12,7 +12,7 @@ from loanwood import progress
 from loanwood.data.loans import Loans
 from loanwood.evaluation.fitting import Sample, draw, fit, sample_size
 from loanwood.evaluation.spreading import Spread, on_threads, one_blas_thread
-from loanwood.models.candidates import CANDIDATES
+from loanwood.models.candidates import CANDIDATES, FORESTS
 from loanwood.models.interruption import stop_if_asked
 from loanwood.scorer.predictor import Fitted
 from loanwood.settings import Settings
@@ -62,7 +62,8 @@ class Trial:
     note: str = ""
     failure: str = ""
     fitted: Fitted | None = None
-    """Kept for fold 0 only."""
+    """Kept for fold 0 only, as is `tuning`."""
+    tuning: pd.DataFrame | None = None
 
 
 def plan(keys: Sequence[str], folds: Sequence[int]) -> list[Job]:
@@ -97,6 +98,15 @@ def run_job(bench: Bench, job: Job) -> list[Trial]:
         return [_trial(key, job, drawn, bench.loans.inputs, test) for key in job.keys]
 
 
+def gather(bench: Bench, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
+    """One model's trials as a probability and a decision for each loan."""
+    probability, refused = np.full(len(bench.loans), np.nan), np.zeros(len(bench.loans), bool)
+    for trial in trials:
+        test = bench.split(trial.job.fold, trial.job.segment)[1]
+        probability[test], refused[test] = trial.probability, trial.probability > trial.cut
+    return probability, refused
+
+
 def default_probability(fitted: Fitted, inputs: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
     probability = np.empty(len(rows))
     for start in range(0, len(rows), _ROWS_AT_ONCE):
@@ -117,4 +127,11 @@ def _trial(key: str, job: Job, drawn: Sample, inputs: pd.DataFrame, test: np.nda
     except Exception as error:  # One model's failure must not cost the user the others.
         reason = next(iter(str(error).strip().splitlines()), "")[:300]
         return Trial(key, job, np.zeros(0), failure=f"{type(error).__name__}{': ' if reason else ''}{reason}")
-    return Trial(key, job, probability, fitted.cut, note, fitted=fitted if job.fold == 0 else None)
+    if job.fold != 0 or job.segment is not None:
+        return Trial(key, job, probability, fitted.cut, note)
+    tuning = None
+    if key == job.keys[0] and key in FORESTS and fitted.parameters.get("form") != "published":
+        from loanwood.evaluation.tuning_curves import tuning_curves
+
+        tuning = tuning_curves(drawn)
+    return Trial(key, job, probability, fitted.cut, note, fitted=fitted, tuning=tuning)

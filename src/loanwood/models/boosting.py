@@ -1,6 +1,6 @@
 """XGBoost, with its depth and number of rounds chosen on inner folds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from loanwood.scorer.text import match_column
 _MOST_LEVELS = 250
 _FIXED = {
     "objective": "binary:logistic",
-    "learning_rate": 0.06,
     "subsample": 0.7,
     "reg_lambda": 10,
     "max_bin": 128,
@@ -25,9 +24,29 @@ _FIXED = {
     "disable_default_eval_metric": True,
     "verbosity": 0,
 }
-_MOST_ROUNDS, _ROUNDS_PER_LOOK, _PATIENCE = 1200, 10, 40
-# A smaller table cannot tell one depth from another.
-_ROWS_TO_TUNE_DEPTH = 2000
+_ROUNDS_PER_LOOK = 10
+# With fewer of the rarer outcome, one depth cannot be told from another, nor short steps from long ones.
+_OUTCOMES_TO_TUNE_DEPTH, _OUTCOMES_FOR_SHORT_STEPS = 800, 2500
+
+
+class _Pace(NamedTuple):
+    learning_rates: dict[int, float]
+    """From each round on. A table that still gains after many rounds has little noise, and bears longer steps."""
+    most_rounds: int
+    patience: int
+
+
+_LONG_STEPS = _Pace({0: 0.08, 150: 0.16, 250: 0.3}, 400, 20)
+_SHORT_STEPS = _Pace({0: 0.05, 250: 0.1, 450: 0.2}, 700, 40)
+
+
+class _Booster(xgboost.Booster):
+    """Checks its columns' names and types in the first round only: on a small table that takes longer than a round."""
+
+    def _assign_dmatrix_features(self, data: Any) -> None:
+        if not vars(self).setdefault("_checked", False):
+            super()._assign_dmatrix_features(data)
+            self._checked = True
 
 
 def learn(training: Training) -> Learnt:
@@ -43,47 +62,52 @@ def learn(training: Training) -> Learnt:
 
     options = _FIXED | _constraints(training) | {"seed": training.seed, "nthread": training.threads}
     options |= {"colsample_bynode": max(0.3, min(1, 2 / len(levels))), "colsample_bytree": min(1, 200 / len(levels))}
-    splits = training.inner_splits(4)
+    splits = training.inner_splits(costly=True)
     rows = np.concatenate([test for _, test in splits])
     inner = [(learnt_from := table(known), table(test, learnt_from)) for known, test in splits]
 
-    depths = (3, 6) if len(training) > _ROWS_TO_TUNE_DEPTH else (4,)
+    pace = _SHORT_STEPS if training.rarer >= _OUTCOMES_FOR_SHORT_STEPS else _LONG_STEPS
+    depths = (3, 6) if training.rarer >= _OUTCOMES_TO_TUNE_DEPTH else (4,)
     tried = {
-        depth: _stop_early(options | {"max_depth": depth}, inner, defaulted[rows])
+        depth: _stop_early(options | {"max_depth": depth}, pace, inner, defaulted[rows])
         for depth in ([training.given["max_depth"]] if training.given else depths)
     }
     depth = min(tried, key=lambda depth: tried[depth][0])
     _, rounds, scores = tried[depth]
-    # The whole table is a third larger than an inner one, and bears more rounds.
-    rounds = round(1.2 * rounds)
+    # The whole table is larger than an inner one, and bears more rounds.
+    rounds = round(1.15 * rounds)
     whole = table(slice(None))
-    booster = xgboost.Booster(options | {"max_depth": depth}, [whole])
-    _boost(booster, whole, range(rounds))
-    parameters = {"max_depth": depth, "rounds": rounds, "learning_rate": _FIXED["learning_rate"]}
+    booster = _Booster(options | {"max_depth": depth}, [whole])
+    _boost(booster, pace, whole, range(rounds))
+    parameters = {"max_depth": depth, "rounds": rounds}
     return Learnt(BoostedTrees(levels, booster.reset()), "margin", rows, scores, parameters)
 
 
 def _stop_early(
-    options: dict[str, Any], inner: list[tuple[Any, Any]], defaulted: np.ndarray
+    options: dict[str, Any], pace: _Pace, inner: list[tuple[Any, Any]], defaulted: np.ndarray
 ) -> tuple[float, int, np.ndarray]:
     """Boost on all inner folds in step. Gives their least joint held-out loss, with its rounds and its scores."""
-    boosters = [(xgboost.Booster(options, [known, test]), known, test) for known, test in inner]
+    boosters = [(_Booster(options, [known, test]), known, test) for known, test in inner]
     best = (np.inf, 0, np.zeros(0))
-    for rounds in range(_ROUNDS_PER_LOOK, _MOST_ROUNDS + 1, _ROUNDS_PER_LOOK):
+    for rounds in range(_ROUNDS_PER_LOOK, pace.most_rounds + 1, _ROUNDS_PER_LOOK):
         for booster, known, _ in boosters:
-            _boost(booster, known, range(rounds - _ROUNDS_PER_LOOK, rounds))
-        scores = np.concatenate([booster.predict(test, output_margin=True) for booster, _, test in boosters])
+            _boost(booster, pace, known, range(rounds - _ROUNDS_PER_LOOK, rounds))
+        scores = np.concatenate(
+            [booster.predict(test, output_margin=True, validate_features=False) for booster, _, test in boosters]
+        )
         loss = log_loss(scores, defaulted)
-        if loss < best[0] * (1 - 2e-4):
+        if loss < best[0] * (1 - 3e-4):
             best = (loss, rounds, scores)
-        elif rounds >= best[1] + _PATIENCE:
+        elif rounds >= best[1] + pace.patience:
             break
     return best
 
 
-def _boost(booster: Any, table: Any, rounds: range) -> None:
+def _boost(booster: Any, pace: _Pace, table: Any, rounds: range) -> None:
     for number in rounds:
         stop_if_asked()
+        if number in pace.learning_rates:
+            booster.set_param("learning_rate", pace.learning_rates[number])
         booster.update(table, number)
 
 

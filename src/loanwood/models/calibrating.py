@@ -1,5 +1,7 @@
 """Fitting the map from scores to probabilities."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from loanwood.models.newton import minimise
@@ -46,6 +48,15 @@ def calibrate(
     rises = (fitted[1:] + _LEAST_SLOPE) * np.diff(knots) / spread
     log_odds = fitted[0] - np.log(good_weight) + np.r_[0, np.cumsum(rises)]
     return Calibration(scale, tuple(knots.tolist()), tuple(log_odds.tolist()))
+
+
+def recentred(calibration: Calibration, scores: np.ndarray, mean: float) -> Calibration:
+    """The same line, raised or lowered until these scores have this mean probability."""
+    for _ in range(5):
+        now = calibration.apply(scores).mean()
+        shift = np.log(mean / (1 - mean) / (now / (1 - now)))
+        calibration = replace(calibration, log_odds=tuple(np.add(calibration.log_odds, shift).tolist()))
+    return calibration
 
 
 def _knots(margins: np.ndarray, defaulted: np.ndarray, spread: float) -> np.ndarray:

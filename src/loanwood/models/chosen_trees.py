@@ -15,7 +15,7 @@ from loanwood.trees.splitting import GINI
 
 PUBLISHED_TREES = 500
 _FEWEST_KEPT = 50
-_CHOOSING_ROWS, _CALIBRATION_ROWS = 10_000, 100_000
+_CHOOSING_ROWS, _CALIBRATION_ROWS = 8_000, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def learn(training: Training) -> Learnt:
         grown, costs = training.shared(unpruned_forest), training.settings.costs
         choice = choose(grown.forest, training.groups, (costs.missed_default, costs.refused_good))
     else:
-        grown = training.shared(tune)
+        grown, _ = training.shared(tune)
         choice = choose(grown.forest, training.groups)
     parameters = grown.parameters | {"form": training.settings.models.cs_rf_form, "trees_kept": len(choice.forest)}
     return Learnt(choice.forest.ensemble, "share", choice.rows, choice.out_of_bag, parameters, by_majority=published)

@@ -29,6 +29,7 @@ class Growing:
         least = max(least_node_size, 4 * (draws // _MOST_ROWS_AT_FULL_DEPTH))
         self.sizes = np.r_[least, NODE_SIZES[(least < NODE_SIZES) & (draws / 4 > NODE_SIZES)]]
         self.rows = sample(training.defaulted, _OUT_OF_BAG_ROWS, training.seed)[0]
+        self.defaulted = training.defaulted[self.rows]
         self._sums, self._counts = np.zeros((2, len(self.sizes), len(self.rows))), np.zeros((2, len(self.rows)))
         self._batch = math.ceil(_DRAWS_BETWEEN_STOPS / draws / max(1, columns_per_split / 4))
         self._options = {"columns_per_split": columns_per_split, "criterion": criterion, "max_draws": draws}
@@ -72,8 +73,7 @@ class Growing:
         A few trees flatter large nodes. What luck costs falls as one over the number of trees, so the gain from one
         half to both is also the gain still to come.
         """
-        defaulted = self.forest.defaulted[self.rows]
-        first, second, both = np.array([[auc(defaulted, row) for row in scores] for scores in self._halves_and_whole()])
+        first, second, both = np.array([[auc(self.defaulted, row) for row in s] for s in self._halves_and_whole()])
         smoothed = np.convolve(np.pad(2 * both - (first + second) / 2, 1, "edge"), [0.2, 0.6, 0.2], "valid")
         return float(smoothed.max()), int(self.sizes[smoothed.argmax()])
 

@@ -57,5 +57,6 @@ def learn(training: Training) -> Learnt:
     # After calibration, squared error depends on the scores through their correlation with default alone.
     signal = shares @ (defaulted[rows] - defaulted[rows].mean()) / np.maximum(shares.std(axis=1), 1e-9)
     best = int(signal.argmax())
-    model = Neighbours(terms, Neighbourhood(terms, table, defaulted), int(_COUNTS[best]))
-    return Learnt(model, "share", rows, shares[best], {"neighbours": model.count})
+    kept, spared = training.refit_split(rows)
+    model = Neighbours(terms, Neighbourhood(terms, table[kept], defaulted[kept]), int(_COUNTS[best]))
+    return Learnt(model, "share", rows, shares[best], {"neighbours": model.count}, spared=spared)

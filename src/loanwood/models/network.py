@@ -16,7 +16,7 @@ _MOST_EPOCHS, _PATIENCE = 100, 5
 def learn(training: Training) -> Learnt:
     terms = learn_terms(training.inputs, "rank")
     table, defaulted = terms.apply(training.inputs), training.defaulted
-    splits = training.inner_splits(4)
+    splits = training.inner_splits(costly=True)
     rows = np.concatenate([test for _, test in splits])
     batch = min(int(np.clip(len(training) // 16, 32, 256)), *(len(known) for known, _ in splits))
 
@@ -24,7 +24,7 @@ def learn(training: Training) -> Learnt:
         random = np.random.RandomState(training.seed)
         return MLPClassifier((_UNITS,), alpha=0.05, batch_size=batch, learning_rate_init=0.003, random_state=random)
 
-    def run_epoch(network: MLPClassifier, known: np.ndarray | slice) -> None:
+    def run_epoch(network: MLPClassifier, known: np.ndarray) -> None:
         stop_if_asked()
         network.partial_fit(table[known, 1:], defaulted[known], classes=[False, True])
 
@@ -42,7 +42,7 @@ def learn(training: Training) -> Learnt:
             least_loss, epochs, scores = loss, epoch, margins
         elif epoch >= epochs + _PATIENCE:
             break
-    final = new()
+    final, (kept, spared) = new(), training.refit_split(rows)
     for _ in range(epochs):
-        run_epoch(final, slice(None))
-    return Learnt(stored(final), "margin", rows, scores, {"hidden_units": _UNITS, "epochs": epochs})
+        run_epoch(final, kept)
+    return Learnt(stored(final), "margin", rows, scores, {"hidden_units": _UNITS, "epochs": epochs}, spared=spared)

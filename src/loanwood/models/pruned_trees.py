@@ -9,7 +9,7 @@ from loanwood.trees.c5 import fit_c5
 from loanwood.trees.cart import fit_cart
 
 # Every trial searches every column of every row, so a large table gets fewer.
-_FEWEST_TRIALS, _MOST_TRIALS, _CELLS_FOR_ALL_TRIALS = 20, 100, 10_000_000
+_FEWEST_TRIALS, _MOST_TRIALS, _CELLS_FOR_ALL_TRIALS = 15, 30, 4_000_000
 
 
 def learn_cart(training: Training) -> Learnt:
@@ -26,6 +26,7 @@ def learn_c5(training: Training) -> Learnt:
         stop_if_asked()
         return fit_c5(binned.take(rows), defaulted[rows], trials=trials, seed=training.seed)
 
-    rows, scores = unseen_scores(training, lambda known, test: fit(known).trees.score(binned.codes[test]), folds=4)
-    ensemble = fit(np.arange(len(training)))
-    return Learnt(ensemble, "share", rows, scores, {"trials": len(ensemble.trees)})
+    rows, scores = unseen_scores(training, lambda known, test: fit(known).trees.score(binned.codes[test]), costly=True)
+    kept, spared = training.refit_split(rows)
+    ensemble = fit(kept)
+    return Learnt(ensemble, "share", rows, scores, {"trials": len(ensemble.trees)}, spared=spared)

@@ -12,8 +12,8 @@ from loanwood.models.splits import sample
 from loanwood.models.training import Learnt, Training, unseen_scores
 from loanwood.scorer.terms import Terms
 
-MOST_ROWS_EXACT = 2500
-LANDMARKS = 400
+MOST_ROWS_EXACT = 2000
+LANDMARKS = 300
 _C = 0.5
 
 
@@ -60,10 +60,11 @@ def learn(training: Training) -> Learnt:
         by_landmark, intercept = fit(known)
         return kernel[test] @ by_landmark + intercept
 
-    rows, scores = unseen_scores(training, score)
-    machine = KernelMachine(terms, landmarks, gamma, *fit(np.arange(len(training))))
+    rows, scores = unseen_scores(training, score, costly=True)
+    kept, spared = training.refit_split(rows)
+    machine = KernelMachine(terms, landmarks, gamma, *fit(kept))
     note = "" if exact else f"Nystroem approximation with {LANDMARKS} landmarks"
-    return Learnt(machine, "margin", rows, scores, {"C": _C, "gamma": gamma, "exact": exact}, note)
+    return Learnt(machine, "margin", rows, scores, {"C": _C, "gamma": gamma, "exact": exact}, note, spared)
 
 
 _Fit = Callable[[np.ndarray], tuple[np.ndarray, float]]
@@ -75,7 +76,7 @@ def _exact(kernel: np.ndarray, defaulted: np.ndarray, weights: np.ndarray) -> _F
 
     def fit(rows: np.ndarray) -> tuple[np.ndarray, float]:
         machine = SVC(C=_C, kernel="precomputed", tol=0.01)
-        machine.fit(kernel[rows][:, rows], defaulted[rows], sample_weight=weights[rows])
+        machine.fit(kernel[rows].take(rows, axis=1), defaulted[rows], sample_weight=weights[rows])
         by_landmark = np.zeros(len(kernel))
         by_landmark[rows[machine.support_]] = machine.dual_coef_[0]
         return by_landmark, float(machine.intercept_[0])
@@ -87,7 +88,8 @@ def _nystroem(kernel: np.ndarray, among_landmarks: np.ndarray, defaulted: np.nda
     values, vectors = np.linalg.eigh(among_landmarks.astype(np.float64))
     kept = values > 1e-6 * values[-1]
     whitening = vectors[:, kept] / np.sqrt(values[kept])
-    features = np.c_[np.ones(len(kernel), np.float32), kernel @ whitening.astype(np.float32)]
+    features = kernel @ np.pad(whitening, ((0, 0), (1, 0))).astype(np.float32)
+    features[:, 0] = 1
 
     def fit(rows: np.ndarray) -> tuple[np.ndarray, float]:
         found = minimise(

@@ -16,9 +16,10 @@ from loanwood.settings import Settings
 if TYPE_CHECKING:
     from loanwood.trees.binning import Binned
 
-INNER_FOLDS = 5
+_INNER_FOLDS, _FEWEST_INNER_FOLDS = 5, 3
 # With this many of the rarer outcome held out, more inner folds no longer change the tuning or the calibration.
-_ENOUGH_HELD_OUT = 1000
+_ENOUGH_HELD_OUT = 400
+_FEW_DEFAULTS = 0.1
 
 
 @dataclass(eq=False)
@@ -42,6 +43,11 @@ class Training:
     def seed(self) -> int:
         return self.settings.seed
 
+    @property
+    def rarer(self) -> int:
+        """The number of defaults, or of good loans if they are fewer. It limits what can be learnt."""
+        return int(min(self.defaulted.sum(), (~self.defaulted).sum()))
+
     @cached_property
     def binned(self) -> "Binned":
         from loanwood.models.pooling import pool_rare_levels
@@ -62,12 +68,29 @@ class Training:
             self._shared[make] = make(self)
         return self._shared[make]
 
-    def inner_splits(self, folds: int = INNER_FOLDS) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Rows to learn from and rows to test on: every fold of a small table, and fewer as it grows."""
+    def inner_splits(self, costly: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Rows to learn from and rows to test on: every fold of a small table, and fewer as it grows.
+
+        A `costly` learner gets larger folds, and so fewer, until one fold of the usual size is enough.
+        """
+        folds = _FEWEST_INNER_FOLDS if costly and self.rarer < _INNER_FOLDS * _ENOUGH_HELD_OUT else _INNER_FOLDS
         part = deal(self.defaulted, self.groups, folds, self.seed)
-        rarer = min(self.defaulted.sum(), (~self.defaulted).sum())
-        used = min(folds, int(np.ceil(folds * _ENOUGH_HELD_OUT / rarer)))
+        used = min(folds, int(np.ceil(folds * _ENOUGH_HELD_OUT / self.rarer)))
         return [(np.flatnonzero(part != fold), np.flatnonzero(part == fold)) for fold in range(used)]
+
+    def refit_split(self, tested: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows for a final fit, and those of the `tested` rows that it spares.
+
+        Some learners' scores change scale with the size of the table, which matters where defaults are few. There
+        a tenth of the good loans is not missed, and shows how the final fit scores loans that it has not seen.
+        """
+        spared = np.zeros(len(self), bool)
+        if self.defaulted.mean() < _FEW_DEFAULTS:
+            groups = np.arange(len(self)) if self.groups is None else self.groups
+            clean = np.setdiff1d(groups[tested], groups[self.defaulted])
+            chosen = np.random.default_rng(self.seed).permutation(clean)[: len(np.unique(groups)) // 10]
+            spared = np.isin(groups, chosen)
+        return np.flatnonzero(~spared), np.flatnonzero(spared)
 
 
 @dataclass(frozen=True)
@@ -81,13 +104,15 @@ class Learnt:
     parameters: dict[str, Any] = field(default_factory=dict)
     note: str = ""
     """Any approximation that the leaderboard must name."""
+    spared: np.ndarray | None = None
+    """Good loans among `rows` that `predictor` has not seen either."""
     by_majority: bool = False
     """Refuse where the score is above a half, whatever the settings' cut."""
 
 
 def unseen_scores(
-    training: Training, score: Callable[[np.ndarray, np.ndarray], np.ndarray], folds: int = INNER_FOLDS
+    training: Training, score: Callable[[np.ndarray, np.ndarray], np.ndarray], costly: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that the inner splits test on, and `score(learn_rows, test_rows)` for them, along its last axis."""
-    splits = training.inner_splits(folds)
+    splits = training.inner_splits(costly)
     return np.concatenate([test for _, test in splits]), np.concatenate([score(*split) for split in splits], axis=-1)
