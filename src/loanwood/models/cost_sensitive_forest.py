@@ -54,6 +54,7 @@ class CostSensitiveForestClassifier(RandomForestClassifier):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = "sqrt",
         max_samples: float | None = None,
         oob_score: Any = False,
@@ -71,6 +72,7 @@ class CostSensitiveForestClassifier(RandomForestClassifier):
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_features = max_features
         self.max_samples = max_samples
         self.oob_score = oob_score

@@ -1,0 +1,84 @@
+import shlex
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from loanwood import compare
+from loanwood.data.labelling import label_table
+from loanwood.data.reading import read_cells
+from loanwood.errors import CheckFailed
+from loanwood.evaluation.leaks import check_columns
+from loanwood.settings import Settings
+
+
+def excluded_by(error):
+    words = shlex.split(next(line for line in str(error).splitlines() if line.startswith("  --exclude")))
+    assert set(words[::2]) == {"--exclude"}
+    return words[1::2]
+
+
+LEAKS = {
+    "ranks nearly perfectly": lambda bad, draw: bad + 1.3 * draw,
+    "filled in for some defaults": lambda bad, draw: np.where(bad & (draw < 0.35), 1 + draw, 0),
+    "blank for some defaults": lambda bad, draw: np.where(bad & (draw < 0.35), np.nan, draw),
+    "a value only for good loans": lambda bad, draw: np.where(~bad & (draw < 0.6), "repaid", "open"),
+    "a middle band": lambda bad, draw: np.where(bad, 0.5 + draw / 99, np.sign(draw - 0.5) + draw),
+}
+
+
+@pytest.mark.parametrize("kind", LEAKS)
+def test_a_column_that_gives_the_outcome_away_stops_the_run_until_cleared(simulate, prepare, kind):
+    table = simulate(1500)[0]
+    table["it's $x"] = LEAKS[kind](table["bad"].to_numpy(bool), np.random.default_rng(1).random(1500).round(4))
+    loans, settings = prepare(table)
+    with pytest.raises(CheckFailed) as stopped:
+        check_columns(loans, settings)
+    assert excluded_by(stopped.value) == ["it's $x"]
+    check_columns(loans, settings.changed(columns={"trusted": "IT'S $X"}))
+    check_columns(replace(loans, known_in_time=("it's $x",)), settings)
+
+
+@pytest.mark.parametrize(("count", "defaults"), [(24, 12), (60, 10), (200, 180), (2000, 12)])
+def test_chance_alone_raises_no_alarm_on_small_tables(prepare, count, defaults):
+    random = np.random.default_rng(count)
+    table = pd.DataFrame(np.c_[random.normal(size=(count, 60)).round(3), random.integers(0, 6, (count, 60))])
+    loans, settings = prepare(table.add_prefix("x").assign(bad=(np.arange(count) < defaults).astype(int)))
+    assert loans.inputs.shape[1] == 120
+    check_columns(loans, settings)
+
+
+def test_a_leak_between_two_innocent_columns_is_caught_by_the_model(simulate):
+    table, random = simulate(1500)[0], np.random.default_rng(1)
+    table["lent"] = random.uniform(1000, 9000, 1500).round()
+    table["back"] = (table["lent"] + np.where(table["bad"], -300, 300) + random.normal(0, 50, 1500)).round()
+    options = {"models": "logistic", "logistic_form": "plain"}
+    with pytest.raises(CheckFailed, match=r"logistic reaches AUC (0\.99|1\.0)") as stopped:
+        compare(table, "bad", 1, **options)
+    named = excluded_by(stopped.value)
+    assert set(named) <= {"lent", "back"}
+    assert compare(table, "bad", 1, exclude=named, **options).leaderboard.at["logistic", "auc"] < 0.85
+    assert compare(table, "bad", 1, trust=named, **options).leaderboard.at["logistic", "auc"] > 0.985
+    with pytest.raises(CheckFailed):
+        compare(table, "bad", 1, trust="late", **options)
+
+
+@pytest.mark.parametrize("excluded", [[], ["recoveries", "collection_recovery_fee"]])
+def test_following_one_message_makes_lending_club_honest(shared, excluded):
+    def run(exclude):
+        path = shared / "data" / "lending_club_2011.csv"
+        return compare(path, "loan_status", "Charged Off", good_value="Fully Paid", exclude=exclude, models="logistic")
+
+    with pytest.raises(CheckFailed) as stopped:
+        run(excluded)
+    assert 0.62 < run(excluded + excluded_by(stopped.value)).leaderboard.at["logistic", "auc"] < 0.76
+
+
+@pytest.mark.parametrize(
+    ("file", "target", "default"),
+    [("german.csv", "class", "bad"), ("taiwan.xls", "default payment next month", "1"), ("hmeq.csv", "BAD", "1")],
+)
+def test_honest_files_raise_no_alarm(shared, file, target, default):
+    settings = Settings().changed(target={"column": target, "default": default})
+    assert check_columns(label_table(read_cells(shared / "data" / file), settings), settings) is None

@@ -1,0 +1,70 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from loanwood.evaluation.refit import refit
+from loanwood.models.candidates import CANDIDATES
+from loanwood.scorer.kinds import PREDICTORS
+from loanwood.settings.models import MODELS
+
+
+def test_every_key_in_the_settings_has_a_candidate():
+    assert tuple(CANDIDATES) == MODELS
+
+
+@pytest.mark.parametrize("key", [key for key, candidate in CANDIDATES.items() if candidate.storable])
+def test_a_stored_model_scores_the_same_and_its_contributions_add_up(simulate, prepare, key):
+    loans, settings = prepare(simulate(600)[0])
+    predictor, file = refit(loans, key, settings).predictor, io.BytesIO()
+    assert type(predictor) in PREDICTORS.values()
+    np.savez(file, allow_pickle=False, **predictor.to_arrays())
+    file.seek(0)
+    stored = type(predictor).from_arrays(dict(np.load(file)))
+
+    tape = loans.inputs.assign(region=pd.Categorical(["west", None, *loans.inputs["region"][2:]]))
+    scores = stored.score(tape)
+    assert (scores[2:] == predictor.score(loans.inputs)[2:]).all()
+    assert stored.score(tape[5:6]) == pytest.approx(scores[5], abs=1e-9)
+    assert len(stored.score(tape[:0])) == 0
+    contributions = stored.contributions(tape)
+    assert np.ptp(scores - contributions.sum(axis=1)) < 1e-4
+    assert contributions.std(axis=0).argmax() == 0
+
+
+def test_odds_ratios_recover_the_simulations(simulate, prepare):
+    table = simulate(30_000)[0]
+    loans, settings = prepare(table.assign(income=2 * np.log(table["income"])), models={"logistic_form": "plain"})
+    ratios = refit(loans, "logistic", settings).predictor.odds_ratios().set_index("column")
+    per_deviation = np.log(ratios["odds_ratio"][ratios["term"].str.startswith("each")])
+    assert per_deviation.to_dict() == pytest.approx({"income": -1, "late": 0.7 * 0.5**0.5, "noise": 0}, abs=0.05)
+    assert np.abs(np.log(ratios.loc["region", "odds_ratio"])).max() == pytest.approx(0.8, abs=0.08)
+
+
+def test_a_monotone_column_never_turns_back(simulate, prepare):
+    loans, settings = prepare(simulate(1500)[0])
+    probe = loans.inputs.iloc[[0] * 200].assign(income=np.linspace(200, 4000, 200))
+    free = refit(loans, "xgboost", settings).default_probability(probe)
+    bound = refit(loans, "xgboost", settings.changed(models={"monotone": {"Income": "falling"}}))
+    assert np.diff(free).max() > 0
+    assert np.diff(bound.default_probability(probe)).max() <= 0 < np.ptp(bound.default_probability(probe))
+
+
+def test_the_published_form_refuses_by_majority(simulate, prepare):
+    loans, settings = prepare(simulate(500)[0], models={"cs_rf_form": "published"})
+    fitted = refit(loans, "cs_rf", settings)
+    assert fitted.parameters["trees"] == 500
+    assert set(fitted.predictor.trees.value) <= {0, 0.5, 1}
+    refused = fitted.default_probability(loans.inputs) > fitted.cut
+    assert (refused == (fitted.predictor.score(loans.inputs) > 0.5)).all()
+
+
+def test_trees_pool_the_rare_levels_of_a_category_only_where_they_say_nothing(simulate, prepare):
+    table, random = simulate(4000)[0], np.random.default_rng(1)
+    dealer = random.integers(0, 60, 4000)
+    table["bad"] |= (dealer % 3 == 0) & (random.random(4000) < 0.5)
+    table = table.assign(dealer=[f"d{n}" for n in dealer], town=[f"t{n}" for n in random.integers(0, 60, 4000)])
+    loans, settings = prepare(table)
+    bins = refit(loans, "cart", settings).predictor.bins
+    assert [len(bins.levels[bins.names.index(name)]) for name in ("dealer", "town")] == [60, 12]
