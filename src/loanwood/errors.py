@@ -1,6 +1,8 @@
 """The failures that a user can mend. Each message says what, where and what to do."""
 
 import errno
+import re
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -59,3 +61,13 @@ def explained() -> Iterator[None]:
         if isinstance(error, OSError) and error.filename and error.strerror:
             raise InputError(f"{error.filename}: {error.strerror}. Check the path and its permissions.") from None
         raise
+
+
+def as_flags(flag: str, names: Iterable[str]) -> str:
+    """The flag once for each name, quoted so that it can be pasted into a shell."""
+    return " ".join(f"{flag} {_quoted(name)}" for name in names)
+
+
+def _quoted(name: str) -> str:
+    # Windows knows only double quotes, inside which a POSIX shell still expands some characters.
+    return f'"{name}"' if re.fullmatch(r"[^\"$`\\!]*", name) and shlex.quote(name) != name else shlex.quote(name)

@@ -42,7 +42,8 @@ def test_a_shuffled_target_is_learnt_by_no_model(simulate):
     table = simulate(600, level=-1)[0]
     found = compare(table.assign(bad=np.random.default_rng(0).permutation(table["bad"])), "bad", 1)
     assert found.leaderboard["auc"].between(0.42, 0.58).all()
-    assert not any(lead(found.per_fold, key, "refuse_all", "cost").clear for key in found.held_out)
+    leads = [lead(found.per_fold, key, "refuse_all", "cost") for key in found.held_out]
+    assert all(ahead.mean <= 2 * ahead.standard_error for ahead in leads)
     assert "not clearly above chance" in failed_gates(found)[0]
 
 
@@ -179,7 +180,7 @@ def test_ctrl_c_stops_running_jobs_and_drops_the_rest():
         ({"models": "rf,xgbost"}, 'Did you mean "xgboost"'),
         ({"monotone": {"incom": "falling"}}, 'Did you mean "income"'),
         ({"monotone": {"region": "rising"}}, "is a category"),
-        ({"segment": "late"}, "holds numbers"),
+        ({"segment": "late", "exclude": "late"}, "is not an input"),
         ({"exclud": ["late"]}, 'Did you mean "exclude"'),
     ],
 )

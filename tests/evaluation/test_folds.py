@@ -45,7 +45,8 @@ def test_five_rows_for_each_borrower_teach_nothing_about_a_random_outcome(simula
     assert found.leaderboard["auc"].between(0.4, 0.6).all()
     # Inner splits and bootstraps that ignored borrowers would make the models sure of themselves.
     assert (found.leaderboard["log_loss"] < 0.72).all()
-    assert compare(table.drop(columns="who"), "bad", 1, models="cart,rf").leaderboard.at["rf", "auc"] > 0.9
+    with pytest.raises(CheckFailed, match="--borrower"):
+        compare(table.drop(columns="who"), "bad", 1, models="c5")
 
 
 def test_copied_rows_gain_nothing(simulate):

@@ -39,7 +39,7 @@ def test_it_catches_more_defaults_than_a_majority_and_keeps_true_probabilities(l
     assert model.pos_label_ == "bad"
     assert len(model.selected_trees_) == len(set(model.selected_trees_)) == 60
     assert (model.predict(new)[bad] == "bad").mean() > (plain.predict(new)[bad] == "bad").mean() + 0.3
-    assert model.default_probability(new).mean() == pytest.approx(bad.mean(), rel=0.1)
+    assert model.default_probability(new).mean() == pytest.approx(np.mean(outcome == "bad"), rel=0.05)
     assert ((model.default_probability(new) > 1 / 6) == (model.predict(new) == "bad")).all()
     assert model.oob_score_ == pytest.approx(model.score(new, new_outcome), abs=0.05)
     assert model.feature_importances_.argmax() == 0

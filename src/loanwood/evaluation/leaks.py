@@ -1,15 +1,11 @@
 """The two guards against columns that were filled in after the outcome, which make a useless model look perfect."""
 
-import re
-import shlex
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 
 from loanwood.data.loans import Loans
 from loanwood.data.names import suggests
-from loanwood.errors import CheckFailed
+from loanwood.errors import CheckFailed, as_flags
 from loanwood.models.splits import deal, sample
 from loanwood.scorer.text import match_column
 from loanwood.settings import Settings
@@ -52,7 +48,8 @@ def check_model(loans: Loans, settings: Settings, groups: np.ndarray | None, are
             f"{areas.idxmax()} reaches AUC {areas.max():.3f} on loans that it did not see. Honest credit models stay "
             f"below {MOST_AUC_OF_MODEL}, so some columns were probably filled in after the outcome:"
         )
-        raise _alarm(headline, found, loans, cleared)
+        repeats = "If one borrower has several rows, the model may just know them: name that column with --borrower."
+        raise _alarm(headline, found, loans, cleared, repeats if loans.borrowers is None else None)
 
 
 def _cleared(loans: Loans, settings: Settings) -> set[str]:
@@ -106,7 +103,9 @@ def _grouped_auc(scores: np.ndarray, good: np.ndarray, defaults: np.ndarray) -> 
     return float(defaults @ ((np.sign(scores[:, None] - scores) + 1) / 2) @ good / good.sum() / defaults.sum())
 
 
-def _alarm(headline: str, found: dict[str, str], loans: Loans, cleared: set[str]) -> CheckFailed:
+def _alarm(
+    headline: str, found: dict[str, str], loans: Loans, cleared: set[str], hint: str | None = None
+) -> CheckFailed:
     """A file with one leak usually has others, too faint to prove, so those that sound like one are named as well."""
     named = found | {
         name: "by its name, it too was recorded while the loan ran"
@@ -117,17 +116,7 @@ def _alarm(headline: str, found: dict[str, str], loans: Loans, cleared: set[str]
         headline,
         *(f'  "{name}": {reason}.' for name, reason in named.items()),
         "Leave out those that were not known when the loan was granted (in the settings, [columns] exclude):",
-        f"  {_flags('--exclude', named)}",
+        f"  {as_flags('--exclude', named)}",
         "For any that was known then, write --trust in place of --exclude (in the settings, [columns] trusted).",
     ]
-    return CheckFailed("\n".join(lines))
-
-
-def _flags(flag: str, names: Iterable[str]) -> str:
-    """The flag once for each name, quoted so that it can be pasted into a shell."""
-    return " ".join(f"{flag} {_quoted(name)}" for name in names)
-
-
-def _quoted(name: str) -> str:
-    # Windows knows only double quotes, inside which a POSIX shell still expands some characters.
-    return f'"{name}"' if re.fullmatch(r"[^\"$`\\!]*", name) and shlex.quote(name) != name else shlex.quote(name)
+    return CheckFailed("\n".join([*lines, hint] if hint else lines))

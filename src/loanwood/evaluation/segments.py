@@ -40,10 +40,6 @@ def segment_column(loans: Loans, settings: Settings) -> str | None:
         if loans.months is not None and settings.source.tape:
             return None
         raise InputError(f'[models] segment: "{column}" is not an input. `loanwood check` shows why it was ignored.')
-    if not isinstance(loans.inputs[column].dtype, pd.CategoricalDtype):
-        raise InputError(
-            f'[models] segment: "{column}" holds numbers. If they are codes, add it to [columns] categories.'
-        )
     return column
 
 
