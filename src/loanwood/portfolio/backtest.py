@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from loanwood.data.months import month_name
-from loanwood.portfolio.moves import DEFAULTED, Moves, months_unpaid
+from loanwood.portfolio.moves import Moves, months_unpaid
 from loanwood.portfolio.runoff import FLOWS, PATHS, run_off
 from loanwood.progress import stage
 
@@ -51,7 +51,7 @@ def _by_roll_rates(moves: Moves, cutoff: int, measure: str) -> float:
         own = past[past["fund"] == fund]
         goes = own["goes"].to_numpy()
         matrix = np.zeros((size, size + 2))
-        to = np.select([goes == DEFAULTED, goes < 0], [size, size + 1], months_unpaid(goes))
+        to = np.select([moves.defaulted(own), goes < 0], [size, size + 1], months_unpaid(goes))
         np.add.at(matrix, (months_unpaid(own["state"].to_numpy()), to), own[measure])
         matrix /= np.maximum(matrix.sum(axis=1, keepdims=True), 1e-9)
         amounts = np.bincount(months_unpaid(live["state"].to_numpy()), live[measure], size)

@@ -27,6 +27,8 @@ class Cycle:
     covariance: np.ndarray
     smoothed: np.ndarray
     """By month: the past shocks, less the sampling error."""
+    precision: np.ndarray
+    """Months by months: the inverse covariance of the estimated shocks."""
 
     def expected(self, months: int) -> np.ndarray:
         fading = _GRID[:, :1] ** np.arange(1, months + 1)
@@ -54,11 +56,12 @@ def fit_cycle(shocks: np.ndarray, sampling_variance: np.ndarray) -> Cycle:
     total = _LEVEL_VARIANCE + cycle + noise**2 * np.eye(months) + np.diag(sampling_variance)
     shared = np.stack([np.full((len(_GRID), months), _LEVEL_VARIANCE), cycle[:, -1]], axis=1)
     given = np.concatenate([np.broadcast_to(shocks, (len(_GRID), 1, months)), shared], axis=1)
-    solved = np.linalg.solve(total, given.mT)
+    inverse = np.linalg.inv(total)
+    solved = inverse @ given.mT
     fit = -0.5 * (solved[:, :, 0] @ shocks + np.linalg.slogdet(total)[1])
     weight = np.exp(fit - fit.max())
     weight /= weight.sum()
     explained = shared @ solved
     prior = np.stack([np.full(len(_GRID), _LEVEL_VARIANCE), cycle[:, 0, 0]], axis=1)[:, :, None] * np.eye(2)
     smoothed = shocks - sampling_variance * (weight @ solved[:, :, 0])
-    return Cycle(weight, explained[:, :, 0], prior - explained[:, :, 1:], smoothed)
+    return Cycle(weight, explained[:, :, 0], prior - explained[:, :, 1:], smoothed, np.tensordot(weight, inverse, 1))

@@ -13,7 +13,8 @@ CURRENT_STATES = 3
 """States 0 to 2 are current: never behind, behind long ago, and behind lately. State 2 + k is k months unpaid."""
 RECENT_MONTHS = 6
 DEFAULTED, PREPAID, LEFT, MATURED = -1, -2, -3, -4
-"""Where a loan goes, besides a state. LEFT is any other way out while current, such as a repurchase."""
+"""Where a loan goes, besides a state. DEFAULTED is a default short of the fund's N, such as a write-off.
+LEFT is any other way out while current, such as a repurchase."""
 AGE_EDGES = (3, 6, 12, 18, 24, 36, 48)
 AGE_UNKNOWN = len(AGE_EDGES) + 1
 """The age band of loans that were there when the history began."""
@@ -23,7 +24,7 @@ _LOANS_AT_ONCE = 250_000
 
 _SQL = f"""
 WITH seen AS (
-    SELECT h.loan, h.month, h.fund, h.months_unpaid AS unpaid, greatest(h.balance, 0) AS balance, h.exit,
+    SELECT h.loan, h.month, h.fund, h.months_unpaid AS unpaid, h.default_after, greatest(h.balance, 0) AS balance, h.exit,
         l.first_month, l.default_month,
         lead(h.month) OVER life AS next_month,
         lead(h.months_unpaid) OVER life AS next_unpaid,
@@ -50,6 +51,7 @@ WITH seen AS (
             ELSE round(25 * ln(1 + balance / paid))::INT END AS pace,
         coalesce(next_month, month + 1) AS known,
         CASE WHEN month = $last THEN NULL
+            WHEN next_unpaid >= default_after THEN default_after + 2
             WHEN default_month = known THEN {DEFAULTED}
             WHEN next_exit = 'prepaid' THEN {PREPAID}
             WHEN next_exit = 'matured' AND pace IS DISTINCT FROM {FLAT} THEN {MATURED}
@@ -58,7 +60,7 @@ WITH seen AS (
             WHEN next_unpaid > 0 THEN next_unpaid + 2
             WHEN known - last_behind <= {RECENT_MONTHS} THEN 2
             ELSE (last_behind IS NOT NULL)::INT END AS goes,
-        CASE WHEN goes = {DEFAULTED} THEN first_month END AS first_month_of_default,
+        CASE WHEN default_month = known THEN first_month END AS first_month_of_default,
         CASE WHEN list_contains($cutoffs, month) THEN pace END AS cutoff_pace
     FROM seen
     WHERE exit IS NULL AND month < coalesce(default_month, month + 1)
@@ -87,6 +89,11 @@ class Moves:
         table = self.table[self.table["month"] < cutoff]
         vanished = np.where(table["state"] >= CURRENT_STATES, DEFAULTED, LEFT)
         return table.assign(goes=np.where(table["known"] > cutoff, vanished, table["goes"]).astype(int))
+
+    def defaulted(self, moves: pd.DataFrame) -> pd.Series:
+        """Which of these moves are defaults."""
+        reached = months_unpaid(moves["goes"]) >= moves["fund"].map(self.default_after)
+        return reached | (moves["goes"] == DEFAULTED)
 
     def live_at(self, cutoff: int) -> pd.DataFrame:
         sums = ["loans", "balance", "balance_squared", "age", "paid", "paid_before"]

@@ -11,7 +11,7 @@ from loanwood.data.months import month_name
 from loanwood.errors import CheckFailed, InputError, suggest
 from loanwood.portfolio.amortisation import is_scheduled, schedules
 from loanwood.portfolio.backtest import BAND, backtest, backtest_cutoffs
-from loanwood.portfolio.moves import DEFAULTED, PREPAID, Moves, count_moves
+from loanwood.portfolio.moves import PREPAID, Moves, count_moves
 from loanwood.portfolio.runoff import FLOWS, PATHS, Runoff, run_off
 from loanwood.portfolio.waterfall import average_life, losses, pay_in_order
 from loanwood.progress import stage
@@ -179,13 +179,13 @@ def _notes(
 
 def _notices(moves: Moves, live: pd.DataFrame) -> list[str]:
     notices = []
-    defaults, prepaid = (int(moves.table["loans"][moves.table["goes"] == goes].sum()) for goes in (DEFAULTED, PREPAID))
+    defaults = moves.table["loans"][moves.defaulted(moves.table)].sum()
     if not moves.has_balance:
         notices.append("The history has no balances, so every amount is a number of loans.")
     elif not is_scheduled(live):
         notices.append("Balances follow no repayment schedule, so each is held level until its loan leaves the book.")
     if defaults < 30:
         notices.append(f"The history holds only {defaults} defaults, so the projected ones are very uncertain.")
-    if not prepaid:
+    if not (moves.table["goes"] == PREPAID).any():
         notices.append("The history marks no prepayment, so CPR is zero, and loans that end early are other exits.")
     return notices

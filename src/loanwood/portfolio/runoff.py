@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from loanwood.portfolio.amortisation import is_scheduled, schedules
-from loanwood.portfolio.moves import AGE_EDGES, AGE_UNKNOWN, CURRENT_STATES, LEFT, MATURED, Moves, months_unpaid
+from loanwood.portfolio.moves import CURRENT_STATES, DEFAULTED, PREPAID, LEFT, MATURED, Moves, months_unpaid
 from loanwood.portfolio.transitions import MISSING, PREPAYING, ROLLING, SHOCKED, Transitions, fit_transitions
 from loanwood.scorer.compiling import kernel
 from loanwood.settings.portfolio import Scenario
@@ -15,6 +15,7 @@ from loanwood.settings.portfolio import Scenario
 PATHS = 400
 FLOWS = ("scheduled", "other_exits", "prepayments", "defaults", "arrears", "closing")
 _SCHEDULED, _OTHER, _PREPAID, _DEFAULTS, _ARREARS, _CLOSING = range(6)
+_NEVER = 1e-9
 
 
 @dataclass(frozen=True)
@@ -88,25 +89,24 @@ def _expected_flows(
 ) -> np.ndarray:
     paths, months, _ = factors.shape
     states = CURRENT_STATES + behind
-    start = live.pivot_table(measure, "band", "state", "sum", fill_value=0).reindex(columns=range(states), fill_value=0)
-    bands = start.index.to_numpy()
-    totals = live.groupby("band")[["age", "loans"]].sum()
-    ages = (totals["age"] / totals["loans"]).to_numpy()[:, None] + np.arange(months)
-    band_at = np.where(bands[:, None] == AGE_UNKNOWN, AGE_UNKNOWN, np.searchsorted(AGE_EDGES, ages, "right"))
-    band_at[:, 0] = bands
+    bands, cohort = np.unique(live["band"], return_inverse=True)
+    start = np.zeros((len(bands), states))
+    np.add.at(start, (cohort, live["state"].clip(upper=states - 1)), live[measure])
+    ages = np.bincount(cohort, live["age"]) / np.bincount(cohort, live["loans"])
+    ageing = np.array([transitions.ageing(band, age + np.arange(months)) for band, age in zip(bands, ages, strict=True)])
 
     # Any state at or past this fund's N is its default.
-    odds, kinds = transitions.odds[fund][:, :states], transitions.kinds[:states]
-    kept = [*range(states), -3, -2, -1]
-    own = odds[:, :, kept]
-    own[:, :, -1] += odds[:, :, states:-3].sum(axis=2)
+    odds, kinds = transitions.odds[fund][:states], transitions.kinds[:states]
+    kept = [*range(states), LEFT, PREPAID, DEFAULTED]
+    own = odds[:, kept]
+    own[:, DEFAULTED] += odds[:, states:LEFT].sum(axis=1)
     flows = np.zeros((len(FLOWS), months, paths))
     _roll_forward(
-        np.repeat(start.to_numpy(float)[:, :, None], paths, axis=2),
+        np.repeat(start[:, :, None], paths, axis=2),
         np.ascontiguousarray(own),
         np.ascontiguousarray(kinds[:, kept]),
         np.ascontiguousarray(factors.transpose(1, 2, 0)),
-        band_at,
+        ageing,
         np.ascontiguousarray(left[bands]),
         behind - months_unpaid(np.arange(states)),
         flows,
@@ -122,7 +122,7 @@ def _roll_forward(
     odds: np.ndarray,
     kinds: np.ndarray,
     factors: np.ndarray,
-    band_at: np.ndarray,
+    ageing: np.ndarray,
     left: np.ndarray,
     place: np.ndarray,
     flows: np.ndarray,
@@ -134,7 +134,7 @@ def _roll_forward(
     cohorts, states, paths = amounts.shape
     for cohort in range(cohorts):
         for month in range(len(factors)):
-            own, factor = odds[band_at[cohort, month]], factors[month]
+            age, factor = ageing[cohort, month], factors[month]
             moved[:] = 0
             for state in range(states):
                 owed = left[cohort, month + place[state]]
@@ -142,13 +142,15 @@ def _roll_forward(
                     continue
                 per_odds[:] = 0
                 for goes in range(states + 3):
-                    if own[state, goes] > 1e-7:
+                    kind = kinds[state, goes]
+                    if odds[state, goes] > _NEVER:
                         for path in range(paths):
-                            per_odds[path] += own[state, goes] * factor[kinds[state, goes], path]
+                            per_odds[path] += odds[state, goes] * age[kind] * factor[kind, path]
                 for path in range(paths):
                     per_odds[path] = amounts[cohort, state, path] / per_odds[path]
                 for goes in range(states + 3):
-                    if own[state, goes] <= 1e-7:
+                    kind = kinds[state, goes]
+                    if odds[state, goes] <= _NEVER:
                         continue
                     if goes < states:
                         target, stays = moved[goes], min(left[cohort, month + 1 + place[goes]] / owed, 1)
@@ -157,7 +159,7 @@ def _roll_forward(
                         if goes == states + 1:
                             stays = left[cohort, month + 1 + place[0]] / owed
                     for path in range(paths):
-                        amount = per_odds[path] * own[state, goes] * factor[kinds[state, goes], path]
+                        amount = per_odds[path] * odds[state, goes] * age[kind] * factor[kind, path]
                         target[path] += amount * stays
                         flows[_SCHEDULED, month, path] += amount * (1 - stays)
             for state in range(states):

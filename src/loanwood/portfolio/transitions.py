@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from loanwood.portfolio.economy import Cycle, fit_cycle
-from loanwood.portfolio.moves import AGE_UNKNOWN, CURRENT_STATES, DEFAULTED, LEFT, MATURED, PREPAID, months_unpaid
+from loanwood.portfolio.moves import AGE_EDGES, AGE_UNKNOWN, CURRENT_STATES, DEFAULTED, LEFT, MATURED, PREPAID, months_unpaid
 
 MISSING, ROLLING, PREPAYING, LEAVING, CURING, STAYING = range(6)
 """The kinds of move: a current loan misses a payment, one in arrears falls further behind, and so on."""
@@ -18,7 +18,10 @@ SHOCKED = 4
 """The kinds before this have a common shock."""
 MONTHS_OF_HISTORY = 72
 _PRIOR_MOVES = 15.0
-_SWEEPS = 25
+_BURNOUT, _BURNOUT_SPREAD = -0.003, 0.007
+"""The prior's mean and standard deviation: a fall of about 4% a year, give or take 8%."""
+_BURNOUT_MONTHS = 24
+_ROUNDS, _SWEEPS = 4, 7
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,25 @@ class Transitions:
     """Destinations are the states, then LEFT, PREPAID and DEFAULTED, so those negative codes index them."""
 
     odds: dict[str, np.ndarray]
-    """By fund: age bands by states by destinations."""
+    """By fund: states by destinations."""
     kinds: np.ndarray
     """States by destinations."""
+    by_age: np.ndarray
+    """Age bands by kinds: the factor on the odds."""
     by_balance: np.ndarray
     """By kind: the factor on the odds when loans are weighed by balance and not counted."""
     cycles: list[Cycle]
     defaults_seen: dict[str, float]
+    burnout: float
+    """For loans of unknown age: the monthly change in the log-odds of missing a payment."""
+
+    def ageing(self, band: int, ages: np.ndarray) -> np.ndarray:
+        """Months by kinds: the factor on the odds of a cohort that is now in this band, as it reaches these ages."""
+        if band != AGE_UNKNOWN:
+            return self.by_age[np.searchsorted(AGE_EDGES, ages, "right")]
+        factors = np.tile(self.by_age[band], (len(ages), 1))
+        factors[:, MISSING] *= np.exp(self.burnout * np.arange(len(ages)).clip(max=_BURNOUT_MONTHS))
+        return factors
 
 
 def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: int) -> Transitions:
@@ -42,9 +57,8 @@ def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: 
     states = CURRENT_STATES + limits.max() - 1
     moves = moves[moves["month"] >= cutoff - MONTHS_OF_HISTORY]
     fund, state, goes = funds.get_indexer(moves["fund"]), moves["state"].to_numpy(), moves["goes"].to_numpy()
-    # A last payment is a payment. And to reach the fund's N is the same move as any other step further behind.
+    # A last payment is a payment.
     goes = np.where(goes == MATURED, np.minimum(state, CURRENT_STATES - 1), goes)
-    goes = np.where((goes == DEFAULTED) & (months_unpaid(state) == limits[fund] - 1), state.clip(2) + 1, goes)
     first = moves["month"].min()
     shape = cutoff - first, len(funds), AGE_UNKNOWN + 1, states
     cells, row = np.unique(np.ravel_multi_index((moves["month"] - first, fund, moves["band"], state), shape), False, True)
@@ -62,8 +76,15 @@ def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: 
     of_fund_move = logit.add(fund[:, None] * kinds.size + move, len(funds) * kinds.size, 4 * _PRIOR_MOVES)
     of_band = logit.add(band[:, None] * 6 + kind, shape[2] * 6, _PRIOR_MOVES)
     of_month = logit.add(month[:, None] * 6 + np.where(kind < SHOCKED, kind, STAYING), shape[0] * 6, 1.0)
-    logit.sweep(_SWEEPS, [base, of_month, of_fund, of_band, of_fund_move])
-    cycles = _smooth_months(logit, of_month, kind, month)
+    # Loans of unknown age never change band, yet their weakest leave first. That is no upturn in the economy.
+    unknown = np.average(month, weights=(band == AGE_UNKNOWN) * logit.loans[:, 0] + 1e-9)
+    aged, burnout = (band == AGE_UNKNOWN) * (month - unknown), 0.0
+    for _ in range(_ROUNDS):
+        logit.sweep(_SWEEPS, [base, of_month, of_fund, of_band, of_fund_move])
+        burnout += _fit_burnout(logit, of_month, kind, month, aged, burnout)
+    cycles = [fit_cycle(*_monthly_shocks(logit, of_month, kind, month, shocked)) for shocked in range(SHOCKED)]
+    smoothed = np.column_stack([*(cycle.smoothed for cycle in cycles), np.zeros((shape[0], 6 - SHOCKED))])
+    logit.set(of_month, np.exp(smoothed).ravel())
     logit.sweep(5, [base, of_fund, of_band, of_fund_move])
 
     expected = logit.chances() * balances.sum(axis=1, keepdims=True)
@@ -75,13 +96,14 @@ def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: 
     for older in range(1, AGE_UNKNOWN):
         if older not in band:
             band_factors[older] = band_factors[older - 1]
+    band_factors[AGE_UNKNOWN, MISSING] *= np.exp(burnout * (shape[0] - unknown))
     odds, seen = {}, {}
     for index, name in enumerate(funds):
         own = base.values * of_fund_move.values.reshape(len(funds), -1)[index]
-        by_kind = band_factors * of_fund.values.reshape(-1, 6)[index]
-        odds[name] = own.reshape(kinds.shape) * by_kind[:, kinds]
+        by_kind = of_fund.values.reshape(-1, 6)[index]
+        odds[name] = own.reshape(kinds.shape) * by_kind[kinds]
         seen[name] = counts[fund == index][:, [DEFAULTED, CURRENT_STATES + limits[index] - 1]].sum()
-    return Transitions(odds, kinds, by_balance, cycles, seen)
+    return Transitions(odds, kinds, band_factors, by_balance, cycles, seen, burnout)
 
 
 def _kinds(states: int) -> np.ndarray:
@@ -123,6 +145,11 @@ class _Logit:
     def chances(self) -> np.ndarray:
         return self.odds / self.odds.sum(axis=1, keepdims=True)
 
+    def totals(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By cell: how many loans made one of these moves, how many should have, and the variance of that."""
+        chance, loans = (self.chances() * moves).sum(axis=1), self.loans[:, 0]
+        return (self.counts * moves).sum(axis=1), loans * chance, loans * chance * (1 - chance)
+
     def sweep(self, times: int, factors: list[_Factor]) -> None:
         for factor in factors * times:
             expected = np.bincount(factor.places.ravel(), (self.chances() * self.loans).ravel(), len(factor.values))
@@ -134,22 +161,33 @@ class _Logit:
         factor.values[:] = values
 
 
-def _smooth_months(logit: _Logit, of_month: _Factor, kind: np.ndarray, month: np.ndarray) -> list[Cycle]:
-    """Fit a cycle to each kind's monthly factors, and put its smoothed values in their place."""
+def _monthly_shocks(
+    logit: _Logit, of_month: _Factor, kind: np.ndarray, month: np.ndarray, shocked: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each month's shock to one kind of move, and its sampling variance."""
     factors = of_month.values.reshape(-1, 6)
-    shocks = np.log(factors[:, :SHOCKED] / factors[:, [STAYING]])
-    chances, smoothed, cycles = logit.chances(), np.ones(factors.shape), []
-    for shocked in range(SHOCKED):
-        chance = (chances * (kind == shocked)).sum(axis=1)
-        moved = np.bincount(month, (logit.counts * (kind == shocked)).sum(axis=1), len(factors))
-        expected = np.bincount(month, logit.loans[:, 0] * chance, len(factors))
-        information = np.bincount(month, logit.loans[:, 0] * chance * (1 - chance), len(factors))
-        # A month with few moves is weighed as its exposure deserves, not by its luck, or the level would come out high.
-        luck = 1 / (1 + expected / 20)
-        usual = np.exp(-luck * (shocks[:, shocked] - np.average(shocks[:, shocked], weights=expected + 1e-9)))
-        information = information * usual + 1e-3
-        estimate = shocks[:, shocked] + np.log(usual) + (moved - expected * usual) / information
-        cycles.append(fit_cycle(estimate, 1 / information))
-        smoothed[:, shocked] = np.exp(cycles[-1].smoothed)
-    logit.set(of_month, smoothed.ravel())
-    return cycles
+    shocks = np.log(factors[:, shocked] / factors[:, STAYING])
+    moved, expected, information = (np.bincount(month, sums, len(factors)) for sums in logit.totals(kind == shocked))
+    # A month with few moves is weighed as its exposure deserves, not by its luck, or the level would come out high.
+    luck = (shocks - np.average(shocks, weights=expected + 1e-9)) / (1 + expected / 20)
+    information = information * np.exp(-luck) + 1e-3
+    return shocks - luck + (moved - expected * np.exp(-luck)) / information, 1 / information
+
+
+def _fit_burnout(
+    logit: _Logit, of_month: _Factor, kind: np.ndarray, month: np.ndarray, aged: np.ndarray, slope: float
+) -> float:
+    """Take one Newton step in the slope, and return it. The evidence is how these loans drift from the others within
+    each month, and how much of the monthly shocks' own trend a fading cycle cannot explain."""
+    shocks, variance = _monthly_shocks(logit, of_month, kind, month, MISSING)
+    precision = fit_cycle(shocks, variance).precision
+    moved, expected, information = logit.totals(kind == MISSING)
+    monthly = np.bincount(month, aged * information, len(shocks)) / (np.bincount(month, information, len(shocks)) + 1e-9)
+    within = aged - monthly[month]
+    gradient = within @ (moved - expected) + monthly @ precision @ shocks + (_BURNOUT - slope) / _BURNOUT_SPREAD**2
+    step = gradient / (within**2 @ information + monthly @ precision @ monthly + 1 / _BURNOUT_SPREAD**2)
+    logit.odds *= np.exp(step * aged[:, None] * (kind == MISSING))
+    factors = of_month.values.reshape(-1, 6).copy()
+    factors[:, MISSING] *= np.exp(-step * monthly)
+    logit.set(of_month, factors.ravel())
+    return float(step)
