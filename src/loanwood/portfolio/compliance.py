@@ -7,10 +7,13 @@ from math import fsum
 import numpy as np
 import pandas as pd
 
+from loanwood.data.names import suggests
 from loanwood.portfolio.offer import Offer, as_number
 from loanwood.settings.limits import TARGET_TOLERANCE, Limit
 
 _FLOAT_ERROR = 1e-11
+_NAMED_GROUPS = 100
+"""A column with more values may hold borrowers, whom no page or log names."""
 
 
 def measure_limits(offer: Offer, limits: Sequence[Limit], bought: np.ndarray) -> pd.DataFrame:
@@ -26,7 +29,15 @@ def measure_limits(offer: Offer, limits: Sequence[Limit], bought: np.ndarray) ->
         bound, largest = as_number(limit.bound), ""
         if limit.kind == "eligible":
             failing = int((~_passes(offer, limit, bought)).sum())
-            table.append((str(limit), np.nan if limit.values or isinstance(limit.bound, date) else bound, failing, "", not failing))
+            table.append(
+                (
+                    str(limit),
+                    np.nan if limit.values or isinstance(limit.bound, date) else bound,
+                    failing,
+                    "",
+                    not failing,
+                )
+            )
             continue
         scale = abs(bound)
         if limit.kind == "target":
@@ -35,6 +46,7 @@ def measure_limits(offer: Offer, limits: Sequence[Limit], bought: np.ndarray) ->
             labels = offer.labels[limit.column]
             groups = balance.groupby(labels.codes[pool]).sum()
             figure, largest, scale = groups.max() / total, str(labels.categories[groups.idxmax()]), 1
+            largest = "" if len(labels.categories) > _NAMED_GROUPS or suggests(limit.column, "id") else largest
         elif limit.kind == "share":
             figure, scale = fsum(balance[_passes(offer, limit, pool)]) / total, 1
         else:
@@ -58,6 +70,8 @@ def _passes(offer: Offer, limit: Limit, rows: np.ndarray) -> np.ndarray:
         ends = {"min": limit.above, "max": limit.below}
         if limit.kind == "eligible":
             ends[limit.side] = as_number(limit.bound)
-        low, high = (default if end is None else end for end, default in zip(ends.values(), (-np.inf, np.inf), strict=True))
+        low, high = (
+            default if end is None else end for end, default in zip(ends.values(), (-np.inf, np.inf), strict=True)
+        )
         passes = passes & numbers.between(low, high, "both" if limit.kind == "eligible" else "neither")
     return np.asarray(passes)

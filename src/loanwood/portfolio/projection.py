@@ -39,6 +39,23 @@ class Projection:
     backtest: pd.DataFrame
     notices: list[str]
 
+    @property
+    def first_year(self) -> pd.DataFrame:
+        """By fund, the base case over the next twelve months."""
+        curves = self.curves[(self.curves["scenario"] == BASE) & (self.curves["months_ahead"] <= 12)]
+        funds = curves.assign(at_risk=curves["opening"] - curves["scheduled"]).groupby("fund", sort=False)
+        year = funds.agg(
+            opening=("opening", "first"),
+            defaults=("defaults", "sum"),
+            defaults_low=("cumulative_defaults_low", "last"),
+            defaults_high=("cumulative_defaults_high", "last"),
+            defaulted_loans=("defaulted_loans", "sum"),
+            prepayments=("prepayments", "sum"),
+            closing=("closing", "last"),
+        )
+        at_risk = funds["at_risk"].sum()
+        return year.assign(cdr=annualised(year["defaults"] / at_risk), cpr=annualised(year["prepayments"] / at_risk))
+
     def backtest_error(self, column: str = "error", measure: str = "loans") -> float:
         """The median, over the cut-offs, of the size of the relative error in twelve-month defaults."""
         errors = self.backtest.loc[self.backtest["measure"] == measure, column].dropna()
@@ -48,6 +65,7 @@ class Projection:
 def project_book(book: Book, options: settings.Projection, seed: int = 0) -> Projection:
     if (seen := book.last_month - book.first_month + 1) < FEWEST_MONTHS:
         raise CheckFailed(f"The history has {seen} months, and a projection needs {FEWEST_MONTHS}. Add earlier months.")
+    book.require_sound_rows()
     _check_notes(options.notes, book)
     cutoffs = backtest_cutoffs(book.first_month, book.last_month)
     moves = count_moves(book, cutoffs)
@@ -58,13 +76,18 @@ def project_book(book: Book, options: settings.Projection, seed: int = 0) -> Pro
     measure = "balance" if moves.has_balance else "loans"
     names = [BASE, *(scenario.name for scenario in options.scenarios)]
     dates = [month_name(book.last_month + ahead) for ahead in range(1, months + 1)]
-    recovery_rates = options.recovery_rate * np.array([1, *(case.recoveries for case in options.scenarios), *[1] * PATHS])
+    recovery_rates = options.recovery_rate * np.array(
+        [1, *(case.recoveries for case in options.scenarios), *[1] * PATHS]
+    )
 
     curves, notes, balances = [], [], []
 
     def describe(fund: str, runoffs: dict[str, Runoff], with_notes: bool) -> None:
         figures = _figures(runoffs[measure], recovery_rates, options.recovery_lag)
-        figures |= {"loans": runoffs["loans"].flows[-1], "defaulted_loans": runoffs["loans"].flows[FLOWS.index("defaults")]}
+        figures |= {
+            "loans": runoffs["loans"].flows[-1],
+            "defaulted_loans": runoffs["loans"].flows[FLOWS.index("defaults")],
+        }
         curves.append(_curves(fund, figures, names, dates))
         classes = [note for note in options.notes if note.fund and key(note.fund) == key(fund)]
         if with_notes and (classes := classes or [note for note in options.notes if not note.fund]):
@@ -104,7 +127,9 @@ def _check_notes(notes: Sequence[settings.Note], book: Book) -> None:
         raise InputError("Notes are repaid from balances, and this history has none. Name [history] balance.")
     for fund in {note.fund for note in notes}:
         if fund is not None and key(fund) not in map(key, book.default_after):
-            raise InputError(f'A note names the fund "{fund}", which the book lacks. {suggest(fund, book.default_after)}')
+            raise InputError(
+                f'A note names the fund "{fund}", which the book lacks. {suggest(fund, book.default_after)}'
+            )
         own = [note for note in notes if note.fund == fund]
         if (total := sum(note.share or 0 for note in own)) > 1 + 1e-9:
             raise InputError(f"The notes' shares add up to {total:.0%} of their fund. Keep them within 100%.")

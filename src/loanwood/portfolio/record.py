@@ -37,6 +37,11 @@ class Record(Section):
     balance: float
     versions: dict[str, str]
 
+    @property
+    def name(self) -> str:
+        """The day, and a digest of all that decided the pool."""
+        return f"{self.made[:10]}-{hashlib.sha256(self.model_dump_json(exclude={'made'}).encode()).hexdigest()[:8]}"
+
     @classmethod
     def read(cls, path: Path) -> "Record":
         try:
@@ -52,7 +57,9 @@ class Record(Section):
 
     def require_inputs(self, tape: str, existing_pool: str | None) -> None:
         if tape != self.tape_sha256:
-            raise CheckFailed(f"This is not the tape in the record. Use {self.tape} as it was: SHA-256 {self.tape_sha256}.")
+            raise CheckFailed(
+                f"This is not the tape in the record. Use {self.tape} as it was: SHA-256 {self.tape_sha256}."
+            )
         if existing_pool != self.existing_pool_sha256:
             mend = f"Give {self.existing_pool}, as it was, with --pool." if self.existing_pool else "Leave out --pool."
             raise CheckFailed(f"The existing pool is not the one in the record. {mend}")

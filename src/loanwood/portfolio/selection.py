@@ -22,6 +22,7 @@ INELIGIBLE, TOO_RISKY, LIMIT_REACHED = "ineligible", "too risky", "limit reached
 class Selection:
     bought: np.ndarray
     """For each loan of the offer, whether it joins the pool now."""
+    eligible: np.ndarray
     left_out: pd.DataFrame
     """Indexed by position in the offer: the `reason`, and as its `detail` the rule or limit."""
     limits: pd.DataFrame
@@ -67,11 +68,16 @@ def choose_pool(offer: Offer, deal: Limits) -> Selection:
     measured = measured.assign(binds=(kept_out > 0) | priced | (at_bound & ~is_rule), kept_out=kept_out)
     eligible = ~offer.held
     eligible[left_out.index[left_out["reason"] == INELIGIBLE]] = False
-    return Selection(bought, left_out, measured, _compare(offer, bought, eligible), gap)
+    return Selection(bought, eligible, left_out, measured, _compare(offer, bought, eligible), gap)
 
 
 def _reasons(
-    offer: Offer, limits: list[Limit], bought: np.ndarray, programme: Programme, cost: np.ndarray, relaxed: Relaxed | None
+    offer: Offer,
+    limits: list[Limit],
+    bought: np.ndarray,
+    programme: Programme,
+    cost: np.ndarray,
+    relaxed: Relaxed | None,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Each loan left out with its reason, and whether each limit has a price.
 
@@ -118,7 +124,9 @@ def _reasons(
 def _compare(offer: Offer, bought: np.ndarray, eligible: np.ndarray) -> pd.DataFrame:
     def totals(rows: np.ndarray) -> np.ndarray:
         balance = offer.balance[rows]
-        return np.array([rows.sum(), balance.sum(), balance @ offer.default_probability[rows], offer.expected_loss[rows].sum()])
+        return np.array(
+            [rows.sum(), balance.sum(), balance @ offer.default_probability[rows], offer.expected_loss[rows].sum()]
+        )
 
     # Each eligible loan has the same chance of a place in a random pool, so its expectation needs no draw.
     chance = offer.balance[bought].sum() / (offer.balance[eligible].sum() or 1)

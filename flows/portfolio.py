@@ -1,0 +1,56 @@
+"""Selecting, monitoring and projecting as flows. Paths are relative to the workspace."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.states import Failed
+
+from loanwood.tasks import portfolio as tasks
+from loanwood.workspace import Workspace
+
+
+@flow(name="loanwood-select", persist_result=False)
+def select(
+    workspace: str = ".",
+    tape: str = "tape.csv",
+    limits: str = "limits.toml",
+    output: str = "pool.csv",
+    pool: str | None = None,
+    model: str | None = None,
+) -> dict[str, Any]:
+    """Choose the best pool that a deal's limits allow.
+
+    Args:
+        workspace: The folder that holds loanwood.toml.
+        tape: The loans on offer.
+        limits: The deal's limits file.
+        output: Where to write the chosen rows of the tape.
+        pool: The loans already bought, for a top-up.
+        model: NAME or NAME/VERSION. Default: the one that the limits pin, or the champion.
+    """
+    return tasks.select_pool(Workspace.at(workspace), tape, limits, output, pool, model)
+
+
+@flow(name="loanwood-monitor", persist_result=False)
+def monitor(workspace: str = ".", file: str | None = None, model: str | None = None, month: str | None = None) -> Any:
+    """Judge how the champion holds up. A breach ends the run in the failed state "Breach".
+
+    Args:
+        workspace: The folder that holds loanwood.toml.
+        file: A tape, or a file of finished loans. Default: the model's source.
+        model: NAME or NAME/VERSION. Default: the champion.
+        month: The book's month, as YYYY-MM. Default: the latest.
+    """
+    summary = tasks.monitor_model(Workspace.at(workspace), file, model, month)
+    return Failed(name="Breach", message=" ".join(summary["breaches"])) if summary["breaches"] else summary
+
+
+@flow(name="loanwood-project", persist_result=False)
+def project(workspace: str = ".", month: str | None = None) -> dict[str, Any]:
+    """Project each fund's balance, arrears, defaults and prepayments.
+
+    Args:
+        workspace: The folder that holds loanwood.toml.
+        month: The month to project from, as YYYY-MM. Default: the latest.
+    """
+    return tasks.project_source(Workspace.at(workspace), month)

@@ -1,0 +1,44 @@
+"""Prints a page's answer and chosen tables in the terminal."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from loanwood.cli.output import out
+
+if TYPE_CHECKING:
+    from loanwood.report.page import Exhibit, Page
+
+_ROWS = 12
+
+
+def print_page(page: "Page", tables: Collection[str], alarming: bool = False) -> None:
+    from loanwood.report.page import Exhibit
+
+    out.print(f"{'SIMULATED loans. ' * page.simulated}{page.subtitle}", style="dim")
+    out.print(page.answer, style="bold")
+    for warning in page.warnings:
+        out.print(warning, style="red" if alarming else "yellow")
+    for section in page.sections:
+        for block in section.blocks:
+            if isinstance(block, Exhibit) and block.name in tables:
+                _print_table(block)
+    for remark in page.remarks:
+        out.print(remark)
+
+
+def _print_table(exhibit: "Exhibit") -> None:
+    from loanwood.report import markup
+
+    assert isinstance(exhibit.draw, markup.Table)
+    columns = exhibit.draw.columns(exhibit.table.head(_ROWS))
+    more = f"and {len(exhibit.table) - _ROWS:,} more rows in the report" if len(exhibit.table) > _ROWS else None
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, caption=more, caption_justify="left")
+    for column in columns:
+        table.add_column(Text(column["heading"]), justify="right" if column["numeric"] else "left", overflow="fold")
+    for row in zip(*(column["cells"] for column in columns), strict=True):
+        table.add_row(*map(Text, row))
+    out.print(table, soft_wrap=False)

@@ -1,0 +1,57 @@
+"""`loanwood select`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loanwood.cli.output import JsonFlag, ModelFlag, WorkspaceFlag, out, print_json
+from loanwood.cli.page_summary import print_page
+
+
+def select(
+    tape: Annotated[Path, typer.Argument(help="The loans on offer: CSV, Excel or Parquet.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="POOL", help="Where to write the chosen rows.")],
+    limits: Annotated[Path | None, typer.Option(metavar="FILE", help="The deal's limits, in TOML.")] = None,
+    pool: Annotated[Path | None, typer.Option(metavar="FILE", help="The loans already bought, for a top-up.")] = None,
+    rebuild: Annotated[
+        Path | None, typer.Option(metavar="RECORD", help="Make an earlier pool again, from its record.json.")
+    ] = None,
+    model: ModelFlag = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet.")] = None,
+    decimal: Annotated[str | None, typer.Option(metavar="MARK", help='The decimal mark: "." or ",".')] = None,
+    dates: Annotated[str | None, typer.Option(metavar="ORDER", help="day_first or month_first.")] = None,
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="A value that stands for a blank. Repeatable.")
+    ] = None,
+    trust: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Score this column on an unusual scale. Repeatable.")
+    ] = None,
+    workspace: WorkspaceFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Choose the best pool from a tape, within a deal's limits."""
+    from loanwood.tasks import selection
+
+    columns = {key: given for key, given in {"decimal": decimal, "dates": dates, "missing": missing}.items() if given}
+    published = selection.select(
+        tape,
+        limits,
+        output,
+        pool=pool,
+        model=model,
+        rebuild=rebuild,
+        sheet=sheet,
+        columns=columns,
+        trusted=trust or (),
+        workspace=workspace,
+    )
+    summary = published.summary
+    if as_json:
+        print_json(summary)
+        return
+    print_page(published.page, ["comparison", "limits", "reasons"])
+    if summary["rebuilt"]:
+        out.print("This is the very pool that the record describes.", style="green")
+    out.print(f"Wrote {output}\nWhy each other loan was left out: {summary['left_out_file']}")
+    out.print(f"Record: {summary['record']}\nReport: {summary['report']}")
