@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from loanwood.data.book import Book
+from loanwood.data.book import GROWS_WITH_AGE, Book
 from loanwood.data.months import month_name, month_number
 from loanwood.data.outcomes import read_outcomes
 from loanwood.data.values import parse_text
@@ -21,7 +21,6 @@ from loanwood.scorer.origin import Origin
 from loanwood.scorer.text import match_column
 from loanwood.settings import Settings
 
-_AGE_WITH_THE_BOOK = ("months_on_book", "months_since_arrears", "worst_arrears_ever", "balance_change_3_months")
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def monitor_book(model: Model, book: Book, settings: Settings) -> Monitoring:
     with stage("Measuring drift"):
         inputs = _live_inputs(model, book, book.last_month)[0]
         ageing = {column.name for column in model.schema.inputs if column.kind == "date"}
-        ageing |= {*_AGE_WITH_THE_BOOK, book.columns.balance or ""}
+        ageing |= {*GROWS_WITH_AGE, book.columns.balance or ""}
         drift, shares = _drift(model, inputs, model.assess(inputs)[0], ageing, settings)
     with stage("Judging outcomes"):
         outcomes, basis = _judge_window(model, book, settings)
