@@ -15,7 +15,7 @@ from loanwood.portfolio.compliance import measure_limits
 from loanwood.portfolio.offer import Offer, as_number
 from loanwood.portfolio.programme import build_programme
 from loanwood.portfolio.relaxation import TOLERANCE, relax
-from loanwood.portfolio.whole_loans import EXACT_UP_TO, solve
+from loanwood.portfolio.whole_loans import EXACT_UP_TO, solve, tight_programme
 from loanwood.progress import stage
 from loanwood.settings.limits import Limit
 
@@ -42,8 +42,12 @@ class Move:
 
 class LimitsConflict(CheckFailed):
     def __init__(self, moves: list[Move], proven: bool) -> None:
-        opening = "No pool of whole loans keeps to the limits." if proven else "The search found no pool of whole loans."
-        which = "This limit cannot be met:" if len(moves) == 1 else f"These {len(moves)} conflict. Change any one of them:"
+        opening = (
+            "No pool of whole loans keeps to the limits." if proven else "The search found no pool of whole loans."
+        )
+        which = (
+            "This limit cannot be met:" if len(moves) == 1 else f"These {len(moves)} conflict. Change any one of them:"
+        )
         super().__init__("\n".join([f"{opening} {which}", *(f"  {move}" for move in moves)]))
         self.moves = moves
 
@@ -62,8 +66,10 @@ def explain_conflict(offer: Offer, limits: Sequence[Limit]) -> list[Move]:
 
 
 def _find_pool(offer: Offer, limits: Sequence[Limit]) -> np.ndarray | None:
-    programme = build_programme(offer, limits)
-    chosen = solve(programme, np.zeros(len(programme.loans)), any_pool=True).chosen
+    programme = tight_programme(offer, limits)
+    # Where the size is free, a large pool is the easiest to round to whole loans.
+    by_size = any(limit.for_each_value for limit in limits) and not any(limit.side == "near" for limit in limits)
+    chosen = solve(programme, -programme.size * by_size, any_pool=True).chosen
     return None if chosen is None else np.isin(np.arange(len(offer)), programme.loans[chosen])
 
 
@@ -150,7 +156,7 @@ def _nearest_target(offer: Offer, limit: Limit, others: list[Limit], works: Call
     """A pool can be too small for its limits as well as too large, so look on both sides."""
     target, found = as_number(limit.bound), []
     for side, sign in ((replace(limit, side="max"), -1), (replace(limit, side="min"), 1)):
-        programme = build_programme(offer, [*others, side])
+        programme = tight_programme(offer, [*others, side])
         exact = len(programme.loans) <= EXACT_UP_TO
         solution = solve(programme, sign * programme.size, any_pool=not exact)
         if solution.relaxed is None or (exact and solution.chosen is None):

@@ -25,6 +25,8 @@ class Programme:
     size: np.ndarray
     """Balances, in `unit`s."""
     unit: float
+    ceiling: float
+    """No pool within the limits has a larger balance."""
     rows: sparse.csr_array
     on_total: np.ndarray
     room: np.ndarray
@@ -42,12 +44,9 @@ class Programme:
         return replace(self, loans=self.loans[free], size=self.size[free], rows=self.rows[:, free], room=room)
 
 
-def shut_out(offer: Offer, limits: Sequence[Limit]) -> dict[Limit, np.ndarray]:
-    """For each limit, the loans that would break it whatever else was bought."""
-    ceiling = next((as_number(limit.bound) for limit in limits if limit.kind == "target" and limit.side != "min"), None)
+def shut_out(offer: Offer, limits: Sequence[Limit], ceiling: float) -> dict[Limit, np.ndarray]:
+    """For each limit, the loans that would break it in any pool no larger than the ceiling."""
     shut = {limit: ~offer.picked_by(limit) for limit in limits if limit.kind == "eligible"}
-    if ceiling is None:
-        ceiling = offer.balance[offer.held | offer.for_sale].sum()
     for limit in limits:
         if limit.kind == "share" and limit.side == "max":
             groups = _groups(offer, limit)
@@ -56,9 +55,13 @@ def shut_out(offer: Offer, limits: Sequence[Limit]) -> dict[Limit, np.ndarray]:
     return shut
 
 
-def build_programme(offer: Offer, limits: Sequence[Limit], soft: Sequence[Limit] = ()) -> Programme:
+def build_programme(
+    offer: Offer, limits: Sequence[Limit], soft: Sequence[Limit] = (), ceiling: float = np.inf
+) -> Programme:
     """The programme for these limits. The `soft` ones follow them, and shut out no loan in advance."""
-    loans = np.flatnonzero(offer.for_sale & ~np.any([np.zeros(len(offer), bool), *shut_out(offer, limits).values()], 0))
+    targets = [as_number(limit.bound) for limit in limits if limit.kind == "target" and limit.side != "min"]
+    ceiling = min(ceiling, offer.balance[offer.held | offer.for_sale].sum(), *targets)
+    loans = np.flatnonzero(~np.any([~offer.for_sale, *shut_out(offer, limits, ceiling).values()], axis=0))
     unit = float(offer.balance[loans].mean()) if len(loans) else 1.0
     size = offer.balance / unit
     blocks = [_rows_for(limit, offer, loans, size, unit) for limit in (*limits, *soft)]
@@ -66,7 +69,13 @@ def build_programme(offer: Offer, limits: Sequence[Limit], soft: Sequence[Limit]
     rows, on_total, room = zip(*blocks, strict=True)
     limit_of_row = np.repeat([*range(len(blocks) - 1), -1], [len(block) for block in room])
     return Programme(
-        loans, size[loans], unit, sparse.vstack(rows, "csr"), np.concatenate(on_total), np.concatenate(room), limit_of_row
+        loans,
+        size[loans],
+        unit, ceiling,
+        sparse.vstack(rows, "csr"),
+        np.concatenate(on_total),
+        np.concatenate(room),
+        limit_of_row,
     )
 
 

@@ -64,7 +64,9 @@ def relax(
         alone[rows[active & (width <= NARROW_ROW)].indices] = True
         bundles = (start.taken > 0.5).astype(np.int64)
     while True:
-        relaxed = _solve_bundled(programme, cost, penalties, active, allowed, np.where(alone, -1 - np.arange(len(size)), bundles))
+        relaxed = _solve_bundled(
+            programme, cost, penalties, active, allowed, np.where(alone, -1 - np.arange(len(size)), bundles)
+        )
         value = cost @ relaxed.taken + penalties[active] @ relaxed.excess[active]
         wanted = relaxed.reduced_cost < 0
         mispriced = allowed & ~alone & (np.abs(relaxed.taken - wanted) * np.abs(relaxed.reduced_cost) > 1e-9)

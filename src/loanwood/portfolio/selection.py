@@ -9,9 +9,9 @@ from loanwood.errors import CheckFailed
 from loanwood.portfolio.compliance import measure_limits
 from loanwood.portfolio.conflicts import LimitsConflict, explain_conflict
 from loanwood.portfolio.offer import Offer
-from loanwood.portfolio.programme import Programme, build_programme, shut_out
+from loanwood.portfolio.programme import Programme, shut_out
 from loanwood.portfolio.relaxation import Relaxed
-from loanwood.portfolio.whole_loans import solve
+from loanwood.portfolio.whole_loans import solve, tight_programme
 from loanwood.progress import stage
 from loanwood.settings.limits import Limit, Limits
 
@@ -41,26 +41,24 @@ def choose_pool(offer: Offer, deal: Limits) -> Selection:
         causes = "; ".join(f"{cause}: {count:,}" for cause, count in counts.items() if count)
         raise CheckFailed(f"No loan on the tape can be bought ({causes}). Check the tape and the limits' columns.")
     with stage("Choosing the pool"):
-        programme = build_programme(offer, limits)
+        programme = tight_programme(offer, limits)
         loss = offer.expected_loss[programme.loans]
         most_loans = deal.objective == "most_loans"
         # Among pools of equally many loans, the lower loss wins: all of it together is worth half a loan.
         cost = loss / (2 * loss.sum() or 1) - 1 if most_loans else loss * len(loss) / (loss.sum() or 1)
         solution = solve(programme, cost, enough=0.99 if most_loans else 0)
     if solution.chosen is None:
-        raise LimitsConflict(explain_conflict(offer, limits), solution.proven)
+        raise LimitsConflict(explain_conflict(offer, limits), proven=solution.bound == np.inf)
     bought = np.zeros(len(offer), bool)
     bought[programme.loans[solution.chosen]] = True
     measured = measure_limits(offer, limits, bought)
     if not measured["kept"].all():
         raise RuntimeError(f"The optimiser's pool breaks a limit, so it is withheld:\n{measured[~measured['kept']]}")
 
-    gap = 0.0
-    if solution.relaxed is not None and not solution.proven:
-        bound, value = solution.relaxed.bound, cost @ solution.chosen
-        if most_loans:
-            bound, value = -np.floor(0.5 - bound), -solution.chosen.sum()
-        gap = max(float((value - bound) / (abs(bound) or 1)), 0.0)
+    bound, value = solution.bound, cost @ solution.chosen
+    if most_loans:
+        bound, value = -np.floor(0.5 - bound), -solution.chosen.sum()
+    gap = max(round(float((value - bound) / (abs(bound) or 1)), 6), 0.0)
     left_out, priced = _reasons(offer, limits, bought, programme, cost, solution.relaxed)
     kept_out = left_out["detail"].value_counts().reindex(measured["limit"], fill_value=0).to_numpy()
     at_bound = np.isclose(measured["figure"], measured["bound"], rtol=1e-4, atol=0)
@@ -105,7 +103,7 @@ def _reasons(
         detail[programme.loans] = np.where((uncharged <= 1e-9) & safer_than_the_worst, named, 0)
 
     ineligible = ~offer.for_sale
-    shut = shut_out(offer, limits)
+    shut = shut_out(offer, limits, programme.ceiling)
     for limit in reversed(shut):
         if limit.kind == "eligible":
             ineligible |= shut[limit]

@@ -3,14 +3,17 @@
 Every search ends on a count of nodes and never on the clock, so the same tape gives the same pool on a busy machine.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from loanwood.portfolio.programme import Programme
+from loanwood.portfolio.offer import Offer, as_number
+from loanwood.portfolio.programme import Programme, build_programme
 from loanwood.portfolio.relaxation import NARROW_ROW, TOLERANCE, Relaxed, relax
+from loanwood.settings.limits import Limit
 
 EXACT_UP_TO = 200
 """With this many loans or fewer, the search aims at the very best pool."""
@@ -18,53 +21,71 @@ CLOSE_ENOUGH = 5e-4
 """With more, it stops this near to the bound."""
 FEW_FRACTIONS = 150
 CORES = (150, 600, 2400)
-NODES = 300
-NODES_WHEN_EXACT = 20_000
+FEW_NODES, NODES, NODES_WHEN_EXACT = 20, 300, 20_000
 
 
 @dataclass(frozen=True)
 class Solution:
     chosen: np.ndarray | None
     """By column of the programme. None where no pool was found."""
-    proven: bool
-    """Whether no better pool exists or, with nothing chosen, none at all."""
+    bound: float
+    """No pool costs less. Infinite where none exists."""
     relaxed: Relaxed | None = None
+
+
+def tight_programme(offer: Offer, limits: Sequence[Limit]) -> Programme:
+    """With no balance to reach, the pool may come out small, and a loan too large for its share of that could still
+    be bought in part. So shut out what is too large for the largest pool possible, which makes that smaller again."""
+    programme = build_programme(offer, limits)
+    shares = [as_number(limit.bound) for limit in limits if limit.for_each_value]
+    if not shares or any(limit.side == "near" for limit in limits):
+        return programme
+    while len(programme.loans) and programme.size.max() * programme.unit > min(shares) * programme.ceiling / 20:
+        largest = _relax_strictly(programme, -programme.size)[0]
+        ceiling = offer.balance[offer.held].sum() - largest.bound * programme.unit * (1 + TOLERANCE)
+        if not largest.feasible:
+            break
+        before, programme = len(programme.loans), build_programme(offer, limits, ceiling=ceiling)
+        if len(programme.loans) >= 0.999 * before:
+            break
+    return programme
 
 
 def solve(programme: Programme, cost: np.ndarray, any_pool: bool = False, enough: float = 0.0) -> Solution:
     """The cheapest choice of whole loans; a pool within `enough` of the bound ends the search on a large tape."""
     if not len(cost):
         nothing = np.zeros(0, bool)
-        return Solution(nothing if programme.excess(nothing).max() <= 0 else None, True)
+        return Solution(nothing, 0) if programme.excess(nothing).max() <= 0 else Solution(None, np.inf)
     relaxed, penalty = _relax_strictly(programme, cost)
     if not relaxed.feasible:
-        return Solution(None, True)
+        return Solution(None, np.inf)
     if len(cost) <= EXACT_UP_TO:
         everything = np.ones(len(cost), bool)
-        chosen, proven = _settle(programme, cost, everything, ~everything, np.inf if any_pool else 0, NODES_WHEN_EXACT)
-        return Solution(chosen, proven, relaxed)
+        chosen, bound = _settle(programme, cost, everything, ~everything, np.inf if any_pool else 0, NODES_WHEN_EXACT)
+        return Solution(chosen, max(bound, relaxed.bound), relaxed)
 
     enough = np.inf if any_pool else max(enough, CLOSE_ENOUGH * abs(relaxed.bound), TOLERANCE)
     guide = _with_few_fractions(programme, cost, penalty, relaxed)
     if not cost.any():
         guide = _clear_of_the_limits(programme, guide)
-    # Rounding down many loans has a price that no search over a few will win back.
-    aim = cost @ guide.taken + enough
     # A borrower at a limit may be better served by another of their loans, however its price looks.
     unsettled = guide.in_part
     rivals = programme.rows[(guide.row_prices > 0) & (np.diff(programme.rows.indptr) <= NARROW_ROW)].indices
     unsettled[rivals[: CORES[1]]] = True
     order = np.argsort(np.where(unsettled, -1, _distance(programme, guide)), kind="stable")
-    best = None
-    for loans in CORES[:1] if any_pool else CORES:
+    best, least = None, np.inf
+    for loans in CORES[: 1 + (len(cost) <= CORES[1])] if any_pool else CORES:
         core = np.zeros(len(cost), bool)
         core[order[: loans + unsettled.sum()]] = True
-        chosen, proven = _settle(programme, cost, core, guide.taken > 0.5, enough, 20 if any_pool else NODES)
-        if chosen is not None and (best is None or cost @ chosen < cost @ best):
-            best = chosen
-        if core.all() or (best is not None and cost @ best <= aim):
+        chosen, bound = _settle(programme, cost, core, guide.taken > 0.5, enough, FEW_NODES if any_pool else NODES)
+        stalled = best is not None and (chosen is None or cost @ chosen > least - enough)
+        if chosen is not None and cost @ chosen < least:
+            best, least = chosen, cost @ chosen
+        if core.all():
+            return Solution(best, max(bound, relaxed.bound), relaxed)
+        if best is not None and (stalled or least <= cost @ guide.taken + enough):
             break
-    return Solution(best, best is None and proven and bool(core.all()), relaxed)
+    return Solution(best, relaxed.bound, relaxed)
 
 
 def _relax_strictly(programme: Programme, cost: np.ndarray) -> tuple[Relaxed, float]:
@@ -106,8 +127,8 @@ def _clear_of_the_limits(programme: Programme, relaxed: Relaxed) -> Relaxed:
 
 def _settle(
     programme: Programme, cost: np.ndarray, core: np.ndarray, taken: np.ndarray, gap: float, nodes: int
-) -> tuple[np.ndarray | None, bool]:
-    """Choose among the `core` loans, with the others as in `taken`. Also says whether the search ran to its end."""
+) -> tuple[np.ndarray | None, float]:
+    """Choose among the `core` loans, with the others as in `taken`. No such choice costs less than the figure."""
     fixed = taken & ~core
     rest = programme.among(core, taken)
     size, rows, room = rest.size, rest.rows, rest.room
@@ -131,12 +152,12 @@ def _settle(
             options={"node_limit": nodes, "mip_rel_gap": min(0.8 * gap / scale, 1e6), "presolve": False},
         )
         if solved.x is None:
-            return None, solved.status == 2
+            return None, np.inf if solved.status == 2 else -np.inf
         chosen = fixed.copy()
         chosen[core] = solved.x[: len(size)] > 0.5
         excess = programme.excess(chosen)
         if excess.max() <= 0:
-            return chosen, solved.status == 0 and gap == 0
+            return chosen, solved.mip_dual_bound
         # The solver's tolerance let a row through by a hair, and a limit allows none.
         margin[excess > 0] = 10 * margin[excess > 0] + 1e-5
-    return None, False
+    return None, -np.inf
