@@ -38,7 +38,10 @@ def _print_table(exhibit: "Exhibit") -> None:
     more = f"and {len(exhibit.table) - _ROWS:,} more rows in the report" if len(exhibit.table) > _ROWS else None
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, caption=more, caption_justify="left")
     for column in columns:
-        table.add_column(Text(column["heading"]), justify="right" if column["numeric"] else "left", overflow="fold")
+        if column["numeric"]:
+            table.add_column(Text(column["heading"]), justify="right", min_width=max(map(len, column["cells"]), default=0))
+        else:
+            table.add_column(Text(column["heading"]), overflow="fold")
     for row in zip(*(column["cells"] for column in columns), strict=True):
         table.add_row(*map(Text, row))
     out.print(table, soft_wrap=False)

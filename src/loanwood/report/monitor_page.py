@@ -42,7 +42,7 @@ def monitor_page(model: Model, found: Monitoring, source: str) -> Page:
         answer,
         headlines,
         sections,
-        [found.basis, *([_ranking(found.outcomes)] if found.outcomes else [])],
+        [found.basis, *(_remarks(found.outcomes) if found.outcomes else [])],
         [*breaches[:_MOST_BREACHES], *more, *found.notices],
         model.provenance["simulated"],
     )
@@ -64,10 +64,17 @@ def _drift(found: Monitoring) -> list[Exhibit]:
     leading = sorted(drift.index, key=lambda name: name != SCORE)[:_COLUMNS_IN_DETAIL]
     for place, name in enumerate(leading, 1):
         shares = found.shares[found.shares["column"] == name].drop(columns="column")
-        draw = Table({"*": ".1%"}, {"bin": "Value"}, ["in_training", "now"])
+        shares["change"] = shares["now"] - shares["in_training"]
+        draw = Table({"*": ".1%", "change": "+.1%"}, {"bin": "Value"}, ["change"])
         reading = "The share of loans in each band, then and now."
         exhibits.append(Exhibit(f"shares_{place}", "The score" if name == SCORE else name, reading, shares, draw, True))
     return exhibits
+
+
+def _remarks(outcomes: Outcomes) -> list[str]:
+    whole = outcomes.calibration.iloc[0]
+    gloomy = whole["jeffreys_p"] > 0.99 and whole["observed_over_expected"] < 1 / whole["limit"]
+    return [_ranking(outcomes), *["Clearly fewer loans defaulted than expected. That is no breach, but it turns good loans away."] * bool(gloomy)]
 
 
 def _ranking(outcomes: Outcomes) -> str:

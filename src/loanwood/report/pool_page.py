@@ -76,7 +76,7 @@ def _risk(offer: Offer, selection: Selection) -> Exhibit:
         return chart
 
     reading = (
-        "Eligible loans in tenths, safest first. Where riskier loans are bought before safer ones, a limit asks it."
+        "Eligible loans in tenths, safest first. Where riskier loans are bought before safer ones, it is to meet a limit."
     )
     return Exhibit("risk", "What was bought, by risk", reading, table, draw)
 
@@ -84,7 +84,7 @@ def _risk(offer: Offer, selection: Selection) -> Exhibit:
 def _limits(selection: Selection, limits: list[Limit]) -> Exhibit:
     measured = selection.limits
     figures = [
-        "all loans bought" if limit.kind == "eligible" else limit.show(figure) + (f" ({largest})" if largest else "")
+        "met" if limit.kind == "eligible" else limit.show(figure) + (f" ({largest})" if largest else "")
         for limit, figure, largest in zip(limits, measured["figure"], measured["largest"], strict=True)
     ]
     return Exhibit(
@@ -115,7 +115,7 @@ def _shares(offer: Offer, selection: Selection, limit: Limit, place: int) -> Exh
 def _reasons(offer: Offer, selection: Selection) -> Exhibit:
     left = selection.left_out
     totals = left.assign(loans=1, balance=offer.balance[left.index]).groupby(["reason", "detail"]).sum().reset_index()
-    reading = "A loan is too risky if it would be left out even were it counted under no share or average."
+    reading = "A limit was reached where a loan would be worth buying but for that limit."
     return Exhibit(
         "reasons", "Why", f"{reading} left_out.csv lists each one.", totals, Table({"*": ",.0f"}, bars=["balance"])
     )

@@ -61,7 +61,7 @@ def projection_page(name: str, projection: Projection, options: settings.Project
         "Projection",
         name,
         f"The loans of {name} that were live in {projection.month}, with no new lending.",
-        f"Of {whole['opening']:,.0f}{unit}, {whole['defaults']:,.0f} should default in the next {ahead} months "
+        f"Expect {whole['defaults']:,.0f} of the book's {whole['opening']:,.0f}{unit} to default within {ahead} months "
         f"(90% band: {whole['defaults_low']:,.0f} to {whole['defaults_high']:,.0f}).",
         headlines,
         sections,
@@ -128,7 +128,7 @@ def _notes(projection: Projection) -> Section:
     for place, (name, stressed) in enumerate(notes[notes["scenario"] != BASE].groupby("scenario", sort=False), 1):
         table[f"loss_in_scenario_{place}"] = stressed["loss"].to_numpy()
         headings[f"loss_in_scenario_{place}"] = f"Loss, {name}"
-    repaid = ["outstanding"] * bool(table["outstanding"].max() < 0.0005)
+    repaid = ["outstanding"] * bool(table["outstanding"].max() < 0.005)
     exhibits = [
         Exhibit(
             "notes",
