@@ -46,7 +46,9 @@ def other_history(loans: int, seed: int) -> pa.Table:
     start = random.integers(-24, MONTHS, loans)
     term, amount = random.choice([24, 48, 84], loans), random.lognormal(9, 1, loans)
     bullet, fund = random.random(loans) < 0.15, random.choice(list(DEFAULT_AFTER_MONTHS), loans)
-    frailty = random.gamma(0.8, 1.25, loans) * random.lognormal(0, 0.15, 20)[(start + 24) // 6] * (amount / 8000) ** 0.15
+    frailty = (
+        random.gamma(0.8, 1.25, loans) * random.lognormal(0, 0.15, 20)[(start + 24) // 6] * (amount / 8000) ** 0.15
+    )
     trouble, unpaid, live, regime, months = np.zeros(loans, int), np.zeros(loans, int), np.ones(loans, bool), 1, []
     for month in range(-24, MONTHS):
         regime = random.integers(3) if random.random() < 1 / 15 else regime
@@ -77,7 +79,9 @@ def backtest_of(history: pa.Table, rules: dict, every: int = 2) -> pd.DataFrame:
         settings = Settings.checked(given, "The benchmark")
         with Book(extract(settings, Workspace.at(folder)), settings) as book:
             last = book.last_month
-            cutoffs = backtest_cutoffs(book.first_month, last)[::-every] if every else list(range(last - 48, last - 30, 3))
+            cutoffs = (
+                backtest_cutoffs(book.first_month, last)[::-every] if every else list(range(last - 48, last - 30, 3))
+            )
             return backtest(count_moves(book, cutoffs), cutoffs)
 
 

@@ -87,7 +87,9 @@ def main() -> None:
     row("bare linear programme, parts of loans", bare, 0)
     with tempfile.TemporaryDirectory() as folder:
         write_table(tape, Path(folder, "tape.csv"))
-        made, seconds = timed(lambda: select(Path(folder, "tape.csv"), limits, Path(folder, "pool.csv"), workspace=folder))
+        made, seconds = timed(
+            lambda: select(Path(folder, "tape.csv"), limits, Path(folder, "pool.csv"), workspace=folder)
+        )
     row("`select`, from CSV to pool, reasons and page", seconds, made.summary["expected_loss"] / bound - 1)
 
     def by_borrower(most: float) -> dict:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from loanwood.errors import InputError
 from loanwood.files import written_whole
 from loanwood.portfolio.offer_reading import PROBABILITY, read_offer
 from loanwood.portfolio.record import Record, sha256_of, solver_versions
+from loanwood.portfolio.scoring import score_cells
 from loanwood.portfolio.selection import Selection, choose_pool
 from loanwood.report.pool_page import pool_page
 from loanwood.scorer.model import Model
@@ -26,11 +27,10 @@ from loanwood.settings.section import read_toml
 from loanwood.settings.table import Columns
 from loanwood.tasks.configuration import saved_settings
 from loanwood.tasks.published import Published
-from loanwood.portfolio.scoring import score_cells
 from loanwood.tasks.registry import load_model
 from loanwood.workspace import Workspace
 
-Tape = str | Path | pd.DataFrame
+Tape: TypeAlias = str | Path | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def select(
         limits=terms.limits,
         columns=terms.columns,
         trusted=terms.trusted,
-        model=used and f"{used.name}/{used.version}",
+        model=f"{used.name}/{used.version}" if used else None,
         probabilities_sha256=sha256_of(read.offer.default_probability),
         chosen_rows_sha256=sha256_of(rows),
         loans=len(rows),
@@ -119,7 +119,7 @@ def select(
     paths = {"report": "index.html", "left_out_file": "left_out.csv", "record": "record.json"}
     summary = _summary(selection, record) | {"rebuilt": bool(recorded), "notices": notices}
     summary |= {name: (target / file).relative_to(folder.root).as_posix() for name, file in paths.items()}
-    pool_table = tape.iloc[rows] if isinstance(tape, pd.DataFrame) else chosen.to_pandas()
+    pool_table = chosen.to_pandas().set_axis(tape.index[rows] if isinstance(tape, pd.DataFrame) else rows)
     return Published(summary | {"output": output and str(output)}, page, {"pool": pool_table, "left_out": left_out})
 
 

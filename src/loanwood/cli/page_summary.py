@@ -39,7 +39,9 @@ def _print_table(exhibit: "Exhibit") -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, caption=more, caption_justify="left")
     for column in columns:
         if column["numeric"]:
-            table.add_column(Text(column["heading"]), justify="right", min_width=max(map(len, column["cells"]), default=0))
+            table.add_column(
+                Text(column["heading"]), justify="right", min_width=max(map(len, column["cells"]), default=0)
+            )
         else:
             table.add_column(Text(column["heading"]), overflow="fold")
     for row in zip(*(column["cells"] for column in columns), strict=True):

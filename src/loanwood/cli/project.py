@@ -1,7 +1,7 @@
 """`loanwood project`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -36,9 +36,9 @@ def project(
 
     if any("=" not in text for text in note or ()):
         raise InputError("Give each --note as its name and its share of the fund, such as --note A=0.8.")
-    notes = note and [dict(zip(("name", "share"), text.rsplit("=", 1), strict=True)) for text in note]
+    notes = [dict(zip(("name", "share"), text.rsplit("=", 1), strict=True)) for text in note or ()] or None
     options = {"months": months, "recovery_rate": recovery_rate, "recovery_lag": recovery_lag, "notes": notes}
-    given = {key: value for key, value in options.items() if value is not None}
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     published = projection.project(output, month=month, workspace=workspace, **given)
     if as_json:
         print_json(published.summary)

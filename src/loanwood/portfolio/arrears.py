@@ -20,7 +20,7 @@ def roll_rates(book: Book) -> pd.DataFrame:
     exits = [moves.defaulted(past), past["goes"] == PREPAID, past["goes"] == MATURED, past["goes"] < 0]
     after = np.select(exits, len(states) + np.arange(len(ends)), months_unpaid(past["goes"]))
     counts = np.zeros((len(states), len(states) + len(ends)))
-    np.add.at(counts, (months_unpaid(past["state"]).clip(upper=len(states) - 1), after), past["loans"])
+    np.add.at(counts, (months_unpaid(past["state"]), after), past["loans"])
     table = pd.DataFrame(counts, pd.Index(states, name="this month"), pd.Index(states + ends, name="next month"))
     table = table[table.sum(axis=1) > 0]
     return table.div(table.sum(axis=1), axis=0)

@@ -54,8 +54,8 @@ def _by_roll_rates(moves: Moves, cutoff: int, measure: str) -> float:
         to = np.select([moves.defaulted(own), goes < 0], [size, size + 1], months_unpaid(goes))
         np.add.at(matrix, (months_unpaid(own["state"].to_numpy()), to), own[measure])
         matrix /= np.maximum(matrix.sum(axis=1, keepdims=True), 1e-9)
-        amounts = np.bincount(months_unpaid(live["state"].to_numpy()), live[measure], size)
+        amounts = np.bincount(months_unpaid(live["state"].to_numpy()), live[measure], size).astype(float)
         for _ in range(MONTHS):
-            total += amounts @ matrix[:, size]
+            total += float(amounts @ matrix[:, size])
             amounts = amounts @ matrix[:, :size]
     return total

@@ -22,7 +22,6 @@ from loanwood.scorer.text import match_column
 from loanwood.settings import Settings
 
 
-
 @dataclass(frozen=True)
 class Monitoring:
     loans: int
@@ -114,7 +113,7 @@ def _drift(
 
 
 def _live_inputs(model: Model, book: Book, month: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The inputs of the loans like those that the model learnt from, and their `outcome`, `fund`, `id` and `borrower`."""
+    """The inputs of the loans like those that the model learnt from, and their outcomes, funds and owners."""
     seen = book.observe(month)
     alike = np.ones(len(seen.loans), bool)
     if model.provenance["tape_only"] and not match_column(book.columns.arrears, model.schema.needed):

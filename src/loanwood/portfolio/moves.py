@@ -13,7 +13,7 @@ CURRENT_STATES = 3
 """States 0 to 2 are current: never behind, behind long ago, and behind lately. State 2 + k is k months unpaid."""
 RECENT_MONTHS = 6
 DEFAULTED, PREPAID, LEFT, MATURED = -1, -2, -3, -4
-"""Where a loan goes, besides a state. DEFAULTED is a default short of the fund's N, such as a write-off.
+"""Where a loan goes, besides a state. DEFAULTED falls short of the fund's N, as a write-off may.
 LEFT is any other way out while current, such as a repurchase."""
 AGE_EDGES = (3, 6, 12, 18, 24, 36, 48)
 AGE_UNKNOWN = len(AGE_EDGES) + 1

@@ -128,13 +128,14 @@ def _labels(tables: Sequence[pa.Table], name: str, missing: Sequence[str]) -> pd
 
 
 def _id_column(tape: pa.Table, deal: Limits, columns: Columns) -> str | None:
-    """The one that is named; else a first column that looks like an id and never repeats."""
+    """The one that is named; else a first column that looks like an id and hardly repeats."""
     if deal.id:
         return _column(tape, deal.id)
     if named := columns.id and match_column(columns.id, tape.column_names):
         return named
     first = tape.column_names[0]
-    return first if suggests(first, "id") and pc.count_distinct(tape[first]).as_py() == tape.num_rows else None
+    grouped = match_column(first, [share.column for share in deal.share])
+    return first if suggests(first, "id") and not grouped and pc.count_distinct(tape[first]).as_py() > 0.95 * tape.num_rows else None
 
 
 def _held_already(tape: pa.Table, pool: pa.Table | None, id_column: str | None) -> np.ndarray:

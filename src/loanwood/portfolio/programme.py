@@ -71,7 +71,8 @@ def build_programme(
     return Programme(
         loans,
         size[loans],
-        unit, ceiling,
+        unit,
+        ceiling,
         sparse.vstack(rows, "csr"),
         np.concatenate(on_total),
         np.concatenate(room),

@@ -32,7 +32,7 @@ class Projection:
     measure: str
     """What amounts are in: "balance", or "loans" for a history with no balances."""
     curves: pd.DataFrame
-    """A row for each scenario, fund and month ahead, the whole book first. The base case has a 90% band, as `_low` and `_high`."""
+    """By fund (the whole book first), scenario and month. The base case has a 90% band, as `_low` and `_high`."""
     notes: pd.DataFrame
     """A row for each fund, class and scenario: its balance now, average life and loss."""
     note_balances: pd.DataFrame

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from loanwood.portfolio.amortisation import is_scheduled, schedules
-from loanwood.portfolio.moves import CURRENT_STATES, DEFAULTED, PREPAID, LEFT, MATURED, Moves, months_unpaid
+from loanwood.portfolio.moves import CURRENT_STATES, DEFAULTED, LEFT, MATURED, PREPAID, Moves, months_unpaid
 from loanwood.portfolio.transitions import MISSING, PREPAYING, ROLLING, SHOCKED, Transitions, fit_transitions
 from loanwood.scorer.compiling import kernel
 from loanwood.settings.portfolio import Scenario
@@ -49,7 +49,9 @@ def run_off(moves: Moves, cutoff: int, months: int, scenarios: Sequence[Scenario
         left = schedules(shown[fund], np.arange(-behind, months + 1))
         # What the history leaves unknown about this fund's own rate, beyond the book's.
         seen = transitions.defaults_seen[fund] + 15
-        error = 1 + np.sqrt(max(1 / seen - 1 / (sum(transitions.defaults_seen.values()) + 15), 0)) * random.normal(size=PATHS)
+        error = 1 + np.sqrt(max(1 / seen - 1 / (sum(transitions.defaults_seen.values()) + 15), 0)) * random.normal(
+            size=PATHS
+        )
         for measure in ["loans", "balance"][: 1 + moves.has_balance]:
             factors = economy * (transitions.by_balance if measure == "balance" else 1)
             flows = _expected_flows(own, measure, transitions, fund, behind, left[measure], factors)
@@ -85,7 +87,13 @@ def _economy(
 
 
 def _expected_flows(
-    live: pd.DataFrame, measure: str, transitions: Transitions, fund: str, behind: int, left: np.ndarray, factors: np.ndarray
+    live: pd.DataFrame,
+    measure: str,
+    transitions: Transitions,
+    fund: str,
+    behind: int,
+    left: np.ndarray,
+    factors: np.ndarray,
 ) -> np.ndarray:
     paths, months, _ = factors.shape
     states = CURRENT_STATES + behind
@@ -93,7 +101,9 @@ def _expected_flows(
     start = np.zeros((len(bands), states))
     np.add.at(start, (cohort, live["state"].clip(upper=states - 1)), live[measure])
     ages = np.bincount(cohort, live["age"]) / np.bincount(cohort, live["loans"])
-    ageing = np.array([transitions.ageing(band, age + np.arange(months)) for band, age in zip(bands, ages, strict=True)])
+    ageing = np.array(
+        [transitions.ageing(band, age + np.arange(months)) for band, age in zip(bands, ages, strict=True)]
+    )
 
     # Any state at or past this fund's N is its default.
     odds, kinds = transitions.odds[fund][:states], transitions.kinds[:states]

@@ -10,7 +10,16 @@ import numpy as np
 import pandas as pd
 
 from loanwood.portfolio.economy import Cycle, fit_cycle
-from loanwood.portfolio.moves import AGE_EDGES, AGE_UNKNOWN, CURRENT_STATES, DEFAULTED, LEFT, MATURED, PREPAID, months_unpaid
+from loanwood.portfolio.moves import (
+    AGE_EDGES,
+    AGE_UNKNOWN,
+    CURRENT_STATES,
+    DEFAULTED,
+    LEFT,
+    MATURED,
+    PREPAID,
+    months_unpaid,
+)
 
 MISSING, ROLLING, PREPAYING, LEAVING, CURING, STAYING = range(6)
 """The kinds of move: a current loan misses a payment, one in arrears falls further behind, and so on."""
@@ -61,7 +70,9 @@ def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: 
     goes = np.where(goes == MATURED, np.minimum(state, CURRENT_STATES - 1), goes)
     first = moves["month"].min()
     shape = cutoff - first, len(funds), AGE_UNKNOWN + 1, states
-    cells, row = np.unique(np.ravel_multi_index((moves["month"] - first, fund, moves["band"], state), shape), False, True)
+    cells, row = np.unique(
+        np.ravel_multi_index((moves["month"] - first, fund, moves["band"], state), shape), False, True
+    )
     month, fund, band, state = np.unravel_index(cells, shape)
     counts, balances = np.zeros((2, len(cells), states + 4))
     np.add.at(counts, (row, goes), moves["loans"])
@@ -182,7 +193,9 @@ def _fit_burnout(
     shocks, variance = _monthly_shocks(logit, of_month, kind, month, MISSING)
     precision = fit_cycle(shocks, variance).precision
     moved, expected, information = logit.totals(kind == MISSING)
-    monthly = np.bincount(month, aged * information, len(shocks)) / (np.bincount(month, information, len(shocks)) + 1e-9)
+    monthly = np.bincount(month, aged * information, len(shocks)) / (
+        np.bincount(month, information, len(shocks)) + 1e-9
+    )
     within = aged - monthly[month]
     gradient = within @ (moved - expected) + monthly @ precision @ shocks + (_BURNOUT - slope) / _BURNOUT_SPREAD**2
     step = gradient / (within**2 @ information + monthly @ precision @ monthly + 1 / _BURNOUT_SPREAD**2)

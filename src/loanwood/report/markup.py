@@ -67,10 +67,13 @@ class Table:
     def __call__(self, table: pd.DataFrame) -> Markup:
         top = table.head(self.limit)
         stressed = [label in self.strong for label in top.index]
-        top = top.reset_index(drop=not any(top.index.names))
+        return render("table", columns=self.columns(top), stressed=stressed, total=len(table))
+
+    def columns(self, table: pd.DataFrame) -> list[dict[str, Any]]:
+        """Each column that is shown: its `heading`, its `cells` as text, and whether it is `numeric`."""
+        top = table.reset_index(drop=not any(table.index.names))
         hidden = {*self.hide, *(f"{name}_sd" for name in top)}
-        columns = [self._column(str(name), top[name], top.get(f"{name}_sd")) for name in top if name not in hidden]
-        return render("table", columns=columns, stressed=stressed, total=len(table))
+        return [self._column(str(name), top[name], top.get(f"{name}_sd")) for name in top if name not in hidden]
 
     def _column(self, name: str, values: pd.Series, spreads: pd.Series | None) -> dict[str, Any]:
         spec = self.formats.get(name, self.formats.get("*"))

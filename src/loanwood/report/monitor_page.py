@@ -74,7 +74,10 @@ def _drift(found: Monitoring) -> list[Exhibit]:
 def _remarks(outcomes: Outcomes) -> list[str]:
     whole = outcomes.calibration.iloc[0]
     gloomy = whole["jeffreys_p"] > 0.99 and whole["observed_over_expected"] < 1 / whole["limit"]
-    return [_ranking(outcomes), *["Clearly fewer loans defaulted than expected. That is no breach, but it turns good loans away."] * bool(gloomy)]
+    return [
+        _ranking(outcomes),
+        *["Clearly fewer loans defaulted than expected. No breach, but good loans are being refused."] * bool(gloomy),
+    ]
 
 
 def _ranking(outcomes: Outcomes) -> str:

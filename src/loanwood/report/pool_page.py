@@ -23,6 +23,7 @@ def pool_page(offer: Offer, selection: Selection, record: Record, notices: list[
     within = f" within {trained['horizon_months']} months" if trained.get("horizon_months") else ""
     goal = "expected loss more than {} lower" if record.limits.objective == "least_loss" else "over {} more loans"
     best = f"No pool within these limits has {goal.format(f'{max(selection.gap, 1e-4):.2%}')}."
+    best = best if selection.gap else "No pool within these limits is better."
     comparison = Exhibit(
         "comparison",
         "Beside the alternatives",
@@ -38,7 +39,8 @@ def pool_page(offer: Offer, selection: Selection, record: Record, notices: list[
         f"{'A top-up' if record.existing_pool else 'A pool'} from {record.tape}",
         f"Scored by model {record.model}." if record.model else "The loans came with their probabilities of default.",
         f"Buy {record.loans:,} of the {(~offer.held).sum():,} loans on offer, for {record.balance:,.0f}. The pool's "
-        f"expected loss{within} is {pool['loss_rate']:.2%} of its balance, against {random['loss_rate']:.2%} at random.",
+        f"expected loss{within} is {pool['loss_rate']:.2%} of its balance, against {random['loss_rate']:.2%} "
+        "for a random one.",
         [
             (f"{record.loans:,}", "loans to buy"),
             (f"{pool['balance']:,.0f}", "is the pool's balance"),
@@ -51,9 +53,7 @@ def pool_page(offer: Offer, selection: Selection, record: Record, notices: list[
             Section("Loans left out", [_reasons(offer, selection)]),
             Section("Record", [_record(record)]),
         ],
-        [
-            f"{best if selection.gap else 'No pool within these limits is better.'} A separate check finds every limit kept."
-        ],
+        [f"{best} A separate check finds every limit kept."],
         notices,
         bool(trained.get("simulated")),
     )
@@ -75,9 +75,7 @@ def _risk(offer: Offer, selection: Selection) -> Exhibit:
         chart.axes.grid(axis="x", visible=False)
         return chart
 
-    reading = (
-        "Eligible loans in tenths, safest first. Where riskier loans are bought before safer ones, it is to meet a limit."
-    )
+    reading = "Eligible loans in tenths, safest first. A riskier loan is bought before a safer one only for a limit."
     return Exhibit("risk", "What was bought, by risk", reading, table, draw)
 
 

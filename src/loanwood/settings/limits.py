@@ -97,7 +97,9 @@ class Limit:
         if self.side in ("one_of", "none_of"):
             return f"{self.column} is {self.side.replace('_', ' ')} {', '.join(self.values)}"
         picked = [", ".join(self.values)] if self.values else []
-        picked += [f"{word} {edge:g}" for word, edge in (("above", self.above), ("below", self.below)) if edge is not None]
+        picked += [
+            f"{word} {edge:g}" for word, edge in (("above", self.above), ("below", self.below)) if edge is not None
+        ]
         subject = {
             "target": "target balance" if self.side == "near" else "pool balance",
             "eligible": self.column,
