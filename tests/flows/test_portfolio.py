@@ -61,7 +61,9 @@ def test_a_breach_shows_in_prefect(book, with_prefect):
         database.execute("UPDATE loans SET region = 'Islands'")
     with with_prefect(), get_client(sync_client=True) as client:
         state = flows.monitor(str(book), return_state=True)
-        shown = client.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id={"any_": [state.state_details.flow_run_id]}))
+        shown = client.read_artifacts(
+            artifact_filter=ArtifactFilter(flow_run_id={"any_": [state.state_details.flow_run_id]})
+        )
     assert (state.name, state.is_failed()) == ("Breach", True)
     assert '"region" has drifted' in state.message
     assert "BREACH" in shown[0].data

@@ -151,10 +151,12 @@ def test_a_pinned_model_outranks_the_champion_and_the_sellers_own_figures(tmp_pa
 
 
 def test_the_safest_half_of_held_out_taiwan_accounts_defaults_at_under_half_the_rate(shared, tmp_path):
-    accounts = loanwood.read_table(shared / "taiwan.xls").sample(frac=1, random_state=0)
+    accounts = loanwood.read_table(shared / "data" / "taiwan.xls").sample(frac=1, random_state=0)
     defaulted = accounts.pop("default payment next month")
     past, offered = accounts.drop(columns="ID")[:20_000], accounts[20_000:]
-    forest = loanwood.RandomForestClassifier(100, min_samples_split=100, random_state=0).fit(past, defaulted[past.index])
+    forest = loanwood.RandomForestClassifier(100, min_samples_split=100, random_state=0).fit(
+        past, defaulted[past.index]
+    )
     offered = offered.assign(default_probability=forest.predict_proba(offered[past.columns])[:, 1])
     limits = {"balance": "LIMIT_BAL", "target_balance": offered["LIMIT_BAL"].sum() / 2}
     pool = select(offered, limits, workspace=tmp_path).tables["pool"]

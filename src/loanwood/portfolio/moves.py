@@ -24,8 +24,8 @@ _LOANS_AT_ONCE = 250_000
 
 _SQL = f"""
 WITH seen AS (
-    SELECT h.loan, h.month, h.fund, h.months_unpaid AS unpaid, h.default_after, greatest(h.balance, 0) AS balance, h.exit,
-        l.first_month, l.default_month,
+    SELECT h.loan, h.month, h.fund, h.months_unpaid AS unpaid, h.default_after, h.exit,
+        greatest(h.balance, 0) AS balance, l.first_month, l.default_month,
         lead(h.month) OVER life AS next_month,
         lead(h.months_unpaid) OVER life AS next_unpaid,
         lead(h.exit) OVER life AS next_exit,

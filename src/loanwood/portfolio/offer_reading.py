@@ -135,7 +135,11 @@ def _id_column(tape: pa.Table, deal: Limits, columns: Columns) -> str | None:
         return named
     first = tape.column_names[0]
     grouped = match_column(first, [share.column for share in deal.share])
-    return first if suggests(first, "id") and not grouped and pc.count_distinct(tape[first]).as_py() > 0.95 * tape.num_rows else None
+    return (
+        first
+        if suggests(first, "id") and not grouped and pc.count_distinct(tape[first]).as_py() > 0.95 * tape.num_rows
+        else None
+    )
 
 
 def _held_already(tape: pa.Table, pool: pa.Table | None, id_column: str | None) -> np.ndarray:

@@ -85,8 +85,8 @@ def _ranking(outcomes: Outcomes) -> str:
     if pd.isna(ranking["now"]):
         return f"AUC was not tested: that takes {FEWEST_FOR_AUC} defaults and as many good loans."
     return (
-        f"AUC is {ranking['now']:.3f} ±{ranking['standard_error']:.3f}, against {ranking['in_training']:.3f} in training "
-        f"(p = {ranking['p_value']:.3f} for a fall)."
+        f"AUC is {ranking['now']:.3f} ±{ranking['standard_error']:.3f}, against {ranking['in_training']:.3f} "
+        f"in training (p = {ranking['p_value']:.3f} for a fall)."
     )
 
 
