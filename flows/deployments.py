@@ -7,6 +7,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from loanwood.errors import InputError
 from loanwood.flows.monthly import monthly
+from loanwood.flows.portfolio import monitor, project, select
 from loanwood.settings.operations import Schedule
 from loanwood.workspace import Workspace
 
@@ -17,6 +18,7 @@ def deployments(workspace: Workspace, schedule: Schedule) -> list[RunnerDeployme
     except ValueError:
         raise InputError(f'[schedule] cron "{schedule.cron}" is not a cron line. Try "{Schedule().cron}".') from None
     offered = [(monthly, "monthly", timetable), (monthly, "manual", None)]
+    offered += [(flow, "manual", None) for flow in (select, monitor, project)]
     return [
         RunnerDeployment.from_flow(
             flow,

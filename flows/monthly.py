@@ -1,4 +1,4 @@
-"""The monthly flow: extract, check, compare, refit, register, promote, report."""
+"""The monthly flow: extract, check, monitor, compare, refit, register, promote, report, project."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -7,12 +7,14 @@ from zoneinfo import ZoneInfo
 
 from prefect import flow
 from prefect.runtime import deployment, flow_run
+from prefect.states import Completed
 
 from loanwood.data.extract import Extract
 from loanwood.settings import Settings
 from loanwood.tasks import monthly as tasks
 from loanwood.tasks.checking import Checked
 from loanwood.tasks.lock import locked
+from loanwood.tasks.portfolio import project_book, watch_champion
 from loanwood.tasks.registry import TAPE_SUFFIX
 from loanwood.tasks.store import Store, open_store
 from loanwood.workspace import Workspace
@@ -25,8 +27,8 @@ def monthly(
     schedule_zone: str | None = None,
     file: str | None = None,
     flags: dict[str, Any] | None = None,
-) -> dict[str, Any]:
-    """Take the loans to a registered model.
+) -> Any:
+    """Take the loans to a registered model. If the champion breached its limits, the run ends in the state "Breach".
 
     Args:
         workspace: The folder that holds loanwood.toml.
@@ -42,11 +44,15 @@ def monthly(
         settings = tasks.read_settings(folder, file, flags, example=deployment.id is None)
         extract = tasks.extract_loans(settings, folder, month)
         checked = tasks.check_loans(extract, settings, folder)
+        watched = watch_champion(extract, settings, folder) if extract.is_book else None
         store = open_store(folder)
         summary = _train(settings.name, extract, checked, settings, store)
         if extract.is_book and settings.source.tape:
             for_tapes = tasks.limit_to_tape(extract, checked, settings)
             summary["tape_model"] = _train(settings.name + TAPE_SUFFIX, extract, for_tapes, settings, store)
+        summary |= {"monitor": watched, "projection": project_book(extract, settings, folder)}
+    if watched and watched["breaches"]:
+        return Completed(name="Breach", message=" ".join(watched["breaches"]), data=summary)
     return summary
 
 

@@ -13,6 +13,8 @@ from loanwood.errors import CheckFailed, InputError
 from loanwood.evaluation.comparison import compare_models
 from loanwood.evaluation.refit import refit
 from loanwood.evaluation.results import Comparison
+from loanwood.evaluation.segments import fit_segments
+from loanwood.portfolio.drift import freeze_baseline
 from loanwood.scorer.model import Model
 from loanwood.settings import Settings
 from loanwood.tasks import promotion, registration
@@ -84,11 +86,16 @@ def refit_winner(name: str, extracted: Extract, checked: Checked, comparison: Co
     assert comparison.winner
     loans = checked.loans
     made = provenance(extracted, loans, comparison, settings, tape_only=name != settings.name)
+    with spread_over(settings.models.segment and settings.dask_scheduler) as spread:
+        segments = fit_segments(loans, comparison, settings, spread)
     return Model(
         schema=loans.schema,
         fitted=refit(loans, comparison.winner, settings),
+        segment_column=segments.column,
+        segments=segments.fitted,
+        baseline=freeze_baseline(loans, comparison.held_out[comparison.winner]),
         twin=comparison.twin if extracted.is_book else None,
-        provenance=made | {"checks": list(checked.verdicts["check"])},
+        provenance=made | {"checks": list(checked.verdicts["check"]), "segments": segments.table.to_dict("records")},
         name=name,
     )
 

@@ -15,6 +15,9 @@ _PUBLIC = {
     "compare": "evaluation.api",
     "load_model": "tasks.registry",
     "model_report": "tasks.report",
+    "select": "tasks.selection",
+    "monitor": "tasks.monitoring",
+    "project": "tasks.projection",
     "LoanwoodError": "errors",
 }
 __all__ = list(_PUBLIC)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from loanwood.errors import InputError
+from loanwood.errors import CheckFailed, InputError
 from loanwood.scorer.model import FORMAT, Model
 
 SAVED = Path(__file__).parent / "saved"
@@ -37,6 +37,13 @@ def test_segments_survive_saving_and_other_loans_use_the_common_model(folder, ta
     scored = Model.load(folder / "new").predict(tape)
     assert (tape["decision"][tape["purpose"] == "car"] == "refuse").any()
     assert list(scored["decision"]) == list(np.where(tape["purpose"] == "car", "accept", tape["decision"]))
+
+
+def test_a_batch_in_another_unit_is_refused_unless_trusted(folder, tape):
+    in_cents = tape.assign(amount=tape["amount"] * 1000)
+    with pytest.raises(CheckFailed, match='"amount"'):
+        Model.load(folder).predict(in_cents)
+    assert len(Model.load(folder).predict(in_cents, trusted=["amount"])) == len(tape)
 
 
 def test_a_newer_format_is_refused(folder):

@@ -24,8 +24,7 @@ INTERRUPTED = 130
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, names in COMMANDS.items():
     for name in names:
-        if __import__("importlib.util").util.find_spec(f"loanwood.cli.{name}"):
-            app.command(name, rich_help_panel=panel)(getattr(import_module(f"loanwood.cli.{name}"), name))
+        app.command(name, rich_help_panel=panel)(getattr(import_module(f"loanwood.cli.{name}"), name))
 
 
 def _print_version(asked: bool) -> None:

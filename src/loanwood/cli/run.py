@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from typer import Exit
+
 from loanwood.cli.leaderboard import print_leaderboard, print_loans
+from loanwood.cli.monitor import BREACH
 from loanwood.cli.output import JsonFlag, out, print_json
 from loanwood.cli.training_flags import TrainingFlags, with_training_flags
 
@@ -24,7 +27,13 @@ def run(flags: TrainingFlags, as_json: JsonFlag = False) -> None:
         )
     if as_json:
         print_json(summary)
-        return
+    else:
+        _print_summary(summary)
+    if summary["monitor"] and summary["monitor"]["breaches"]:
+        raise Exit(BREACH)
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
     print_loans(summary)
     print_leaderboard(summary)
     _print_registration(summary)
@@ -32,6 +41,11 @@ def run(flags: TrainingFlags, as_json: JsonFlag = False) -> None:
         auc = tape_model["models"][tape_model["winner"]]["auc"]
         out.print(f"\nFor loans on offer, a second model uses only what the tape carries: AUC {auc:.3f}.")
         _print_registration(tape_model)
+    for part in ("monitor", "projection"):
+        if found := summary[part]:
+            out.print(f"{part.capitalize()}: {found.get('report') or 'skipped. ' + found['skipped']}")
+            for breach in found.get("breaches", []):
+                out.print(f"BREACH: {breach}", style="red")
 
 
 def _print_registration(summary: dict[str, Any]) -> None:
@@ -41,6 +55,9 @@ def _print_registration(summary: dict[str, Any]) -> None:
         out.print(f"These loans and settings already made {version}, so nothing new was registered.", style="bold")
     else:
         out.print(f"Registered {version}. {made['reason']}", style="bold")
+    for segment in summary["segments"]:
+        uses = "its own" if segment["own_model"] else "the common"
+        out.print(f"Segment {segment['segment']} uses {uses} model ({segment['verdict']}).")
     if made["alias"]:
         out.print("It is the champion.", style="green")
     else:

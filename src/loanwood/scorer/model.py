@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,11 @@ from .calibration import Calibration
 from .kinds import PREDICTORS
 from .predictor import Fitted
 from .schema import Schema
+from .tape_check import TapeCheck
 
 FORMAT = 1
+# A served model has no flag with which to vouch for one unusual loan.
+_FEWEST_TO_JUDGE_SCALE = 10
 _MANIFEST = "manifest.json"
 
 
@@ -35,9 +38,17 @@ class Model:
     name: str = ""
     version: int | None = None
 
-    def predict(self, tape: pd.DataFrame) -> pd.DataFrame:
-        """Each loan's `default_probability` and `decision`, from a tape's cells as text or as pandas reads them."""
-        probability, refused = self.assess(self.schema.apply(tape))
+    def predict(self, tape: pd.DataFrame, trusted: Iterable[str] = ()) -> pd.DataFrame:
+        """Each loan's `default_probability` and `decision`, from a tape's cells as text or as pandas reads them.
+
+        A batch with a column on another scale than in training is refused, unless the column is `trusted`.
+        """
+        typed = self.schema.read(tape)
+        if len(typed.inputs) >= _FEWEST_TO_JUDGE_SCALE:
+            check = TapeCheck(self.schema)
+            check.add(typed)
+            check.verdict("The tape", frozenset(trusted))
+        probability, refused = self.assess(typed.inputs)
         return pd.DataFrame(
             {"default_probability": probability, "decision": np.where(refused, "refuse", "accept")},
             index=getattr(tape, "index", None),
