@@ -1,5 +1,7 @@
 """The deployments that `loanwood serve` offers, and the loop that starts their runs."""
 
+from typing import Any
+
 from prefect import serve
 from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron
@@ -17,8 +19,8 @@ def deployments(workspace: Workspace, schedule: Schedule) -> list[RunnerDeployme
         timetable = Cron(schedule.cron, schedule.timezone, parameters={"schedule_zone": schedule.timezone})
     except ValueError:
         raise InputError(f'[schedule] cron "{schedule.cron}" is not a cron line. Try "{Schedule().cron}".') from None
-    offered = [(monthly, "monthly", timetable), (monthly, "manual", None)]
-    offered += [(flow, "manual", None) for flow in (select, monitor, project)]
+    offered: list[tuple[Any, str, Any]] = [(monthly, "monthly", timetable)]
+    offered += [(flow, "manual", None) for flow in (monthly, select, monitor, project)]
     return [
         RunnerDeployment.from_flow(
             flow,

@@ -44,7 +44,7 @@ def run_monthly(server: Server | None, **parameters: Any) -> dict[str, Any]:
 
 def _wait_for_records(client: Any, flow_run_id: Any) -> None:
     """Task states reach the database through a queue, and a server that stops at once loses its tail."""
-    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
@@ -52,7 +52,7 @@ def _wait_for_records(client: Any, flow_run_id: Any) -> None:
     APILogWorker.drain_all()
     deadline, seen = time.monotonic() + _RECORD_SECONDS, -1
     while time.monotonic() < deadline:
-        recorded = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow_run_id]}))
+        recorded = client.read_task_runs(flow_run_filter=FlowRunFilter(id=FlowRunFilterId(any_=[flow_run_id])))
         if len(recorded) == seen and all(run.state and run.state.is_final() for run in recorded):
             return
         seen = len(recorded)

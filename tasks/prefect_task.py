@@ -33,7 +33,7 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
         with watched_by(as_lines(get_run_logger().info)), _without_cells():
             return function(*args, **kwargs)
 
-    return run  # type: ignore[return-value]
+    return run
 
 
 @contextmanager

@@ -98,7 +98,7 @@ def _metrics(comparison: Comparison, key: str) -> list[Metric]:
 
 def _parameters(values: dict[str, Any]) -> list[Param]:
     """Tables are opened one level. Deeper keys are the user's column names, which MLflow might refuse as names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         is_table = isinstance(value, dict) and name != "checks"
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if is_table else {name: value}

@@ -31,7 +31,7 @@ def test_which_model_is_used(tmp_path, names, reference, for_tapes, expected):
 
 
 def test_the_settings_name_decides_among_several(tmp_path):
-    with pytest.raises(InputError, match="a, b. Choose one with --model"):
+    with pytest.raises(InputError, match=r"a, b\. Choose one with --model"):
         resolve(store(tmp_path, "a", "b"), None)
     (tmp_path / "loanwood.toml").write_text('name = "b"')
     assert resolve(store(tmp_path, "a", "b"), None) == ("b", 1)
