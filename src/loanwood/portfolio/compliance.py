@@ -24,7 +24,7 @@ def measure_limits(offer: Offer, limits: Sequence[Limit], bought: np.ndarray) ->
     pool = bought | offer.held
     balance = pd.Series(offer.balance[pool])
     total = fsum(balance)
-    table = []
+    table: list[tuple[str, float, float, str, bool]] = []
     for limit in limits:
         bound, largest = as_number(limit.bound), ""
         if limit.kind == "eligible":

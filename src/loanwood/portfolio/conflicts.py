@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import compress
 from math import ceil, floor, log10
 from typing import Any
 
@@ -83,12 +84,12 @@ def _smallest_conflict(offer: Offer, limits: Sequence[Limit]) -> list[Limit]:
         ones = np.ones(len(limits))
         hits = LinearConstraint(np.array(broken_by_pools, float), lb=1)
         tried = milp(ones, integrality=ones, bounds=Bounds(0, 1), constraints=hits).x > 0.5
-    return [limit for limit, inside in zip(limits, tried, strict=True) if inside]
+    return list(compress(limits, tried))
 
 
 def _broken_while_keeping(offer: Offer, limits: Sequence[Limit], kept: np.ndarray) -> np.ndarray | None:
     """The other limits that some pool breaks, as few as come cheaply. None if no pool keeps to these."""
-    hard, soft = ([limits[index] for index in np.flatnonzero(side)] for side in (kept, ~kept))
+    hard, soft = (list(compress(limits, side)) for side in (kept, ~kept))
     programme = build_programme(offer, hard, soft)
     if len(programme.loans):
         is_soft = programme.limit_of_row >= len(hard)
@@ -97,7 +98,7 @@ def _broken_while_keeping(offer: Offer, limits: Sequence[Limit], kept: np.ndarra
             broken = np.zeros(len(limits), bool)
             broken[np.flatnonzero(~kept)[programme.limit_of_row[passed] - len(hard)]] = True
             # Parts of loans may keep to limits that whole loans cannot.
-            if _find_pool(offer, [limits[index] for index in np.flatnonzero(~broken)]) is not None:
+            if _find_pool(offer, list(compress(limits, ~broken))) is not None:
                 return broken
     bought = _find_pool(offer, hard)
     return None if bought is None else ~measure_limits(offer, limits, bought)["kept"].to_numpy()

@@ -112,7 +112,7 @@ def _figures(reader: Values, name: str, dated: bool) -> np.ndarray:
     return np.where(np.isnat(days), np.nan, days.astype(np.int64) + _EPOCH)
 
 
-def _labels(tables: Sequence[pa.Table], name: str, missing: Sequence[str]) -> pd.Categorical:
+def _labels(tables: Sequence[pa.Table], name: str, missing: tuple[str, ...]) -> pd.Categorical:
     """Spellings of one value share a level. Unlike a model's categories, rare values are never pooled."""
     distinct = Distinct.of(pa.chunked_array([as_text(table[_column(table, name)]) for table in tables]))
     spellings = pd.Series(distinct.values, dtype="str")
