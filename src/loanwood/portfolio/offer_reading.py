@@ -1,5 +1,6 @@
 """From a tape's cells, and an existing pool's, to the typed columns that the limits name."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -21,6 +22,7 @@ from loanwood.settings.table import Columns
 
 PROBABILITY = "default_probability"
 _MANY_VALUES = 5000
+_OWNER = re.compile("borrower|obligor|customer|client|member", re.IGNORECASE)
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -128,18 +130,17 @@ def _labels(tables: Sequence[pa.Table], name: str, missing: tuple[str, ...]) -> 
 
 
 def _id_column(tape: pa.Table, deal: Limits, columns: Columns) -> str | None:
-    """The one that is named; else a first column that looks like an id and hardly repeats."""
+    """The one that is named; else the first column that looks like a loan's id and hardly repeats."""
     if deal.id:
         return _column(tape, deal.id)
     if named := columns.id and match_column(columns.id, tape.column_names):
         return named
-    first = tape.column_names[0]
-    grouped = match_column(first, [share.column for share in deal.share])
-    return (
-        first
-        if suggests(first, "id") and not grouped and pc.count_distinct(tape[first]).as_py() > 0.95 * tape.num_rows
-        else None
-    )
+    groups = {
+        match_column(name, tape.column_names) for name in (columns.borrower or "", *(s.column for s in deal.share))
+    }
+    likely = [name for name in tape.column_names if suggests(name, "id") and name not in groups]
+    distinct = {name: pc.count_distinct(as_text(tape[name])).as_py() for name in likely if not _OWNER.search(name)}
+    return next((name for name, count in distinct.items() if count > 0.95 * tape.num_rows), None)
 
 
 def _held_already(tape: pa.Table, pool: pa.Table | None, id_column: str | None) -> np.ndarray:
