@@ -212,3 +212,20 @@ def test_the_history_overrides_a_column_of_the_same_name_in_the_table_of_loans(t
         cells = book.observe(str(START + 2)).cells
     assert "Balance" not in cells.column_names
     assert cells.select(["balance", "term"]).to_pylist() == [{"balance": "102", "term": "60"}]
+
+
+def test_borrowers_are_found_where_the_settings_name_none(tmp_path):
+    rows = [row for loan in range(100, 200) for row in steady(str(loan))]
+    loans = pd.DataFrame({"id": range(100, 200), "income": [*range(97), 5, 5, 7]})
+    by_copies = prepare_loans(*book_of(tmp_path, rows, loans))
+    shared = by_copies.ids != by_copies.borrowers
+    assert dict(zip(by_copies.ids[shared], by_copies.borrowers[shared], strict=True)) == {
+        "197": "105",
+        "198": "105",
+        "199": "107",
+    }
+
+    by_name = prepare_loans(*book_of(tmp_path, rows, loans.assign(customer=[f"c{n // 2}" for n in range(100)])))
+    assert by_name.borrowers.nunique() == 50
+    assert 'the same "customer"' in by_name.notices[0]
+    assert prepare_loans(*book_of(tmp_path, rows, loans.assign(income=range(100)))).borrowers is None

@@ -92,7 +92,7 @@ def test_columns_that_describe_today_stop_the_run_until_excluded(example, month)
     extracted = extract(settings, workspace, month)
     with pytest.raises(CheckFailed) as stopped:
         prepare_loans(extracted, settings)
-    named = {name for name in extracted.columns(extracted.loans) if f'--exclude "{name}"' in str(stopped.value)}
+    named = {name for name in extracted.columns(extracted.loans) if f"--exclude {name} " in str(stopped.value)}
     # Who falls behind or defaults after an earlier month cannot be told from the history until then.
     assert named == set(TODAY) - ({"behind_now", "loss"} if month else set())
     answer = {"exclude": list(TODAY)[1:], "trusted": ["status"]}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-MEMORY_LIMIT = "2GB"
+MEMORY_LIMIT = "1500MB"
 
 
 @contextmanager

@@ -9,21 +9,24 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from loanwood.data.analytics import analytics, parquet
+from loanwood.data.analytics import analytics, identifier, parquet
 from loanwood.data.extract import Extract
 from loanwood.data.history_cells import HistoryColumns
 from loanwood.data.months import month_name, month_number
+from loanwood.data.names import suggests
 from loanwood.data.profile import Profile
 from loanwood.data.typed_history import book_query, month_files, typed_folder
 from loanwood.data.values import parse_text
 from loanwood.errors import CheckFailed, InputError
 from loanwood.scorer.origin import Origin
-from loanwood.scorer.text import BLANKS, flat, match_column
+from loanwood.scorer.text import BLANKS, find_column, flat, match_column
 from loanwood.settings import Settings
 
 GROWS_WITH_AGE = ("months_on_book", "months_since_arrears", "worst_arrears_ever", "balance_change_3_months")
 """The computed inputs that drift as any book ages."""
+MOST_COPIES = 50
 USUAL_HORIZON = 12
 MARGIN = 6
 """Months beyond the slowest fund's N that a horizon covers unless it is set."""
@@ -68,7 +71,7 @@ class Book:
             self.db.execute(f"CREATE VIEW history AS FROM {parquet(month_files(folder))}")
             self.db.execute(f"CREATE VIEW listed AS FROM {parquet([folder / 'loans.parquet'])}")
             self.db.execute("CREATE VIEW loans AS FROM listed WHERE first_month IS NOT NULL")
-            self.close = opening.pop_all().close
+            self._opened = opening.pop_all()
         facts = json.loads((folder / "facts.json").read_text(encoding="utf-8"))
         self.default_after: dict[str, int] = facts["default_after"]
         self.profiles = {
@@ -81,6 +84,11 @@ class Book:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def close(self) -> None:
+        self._opened.close()
+        vars(self).pop("loan_cells", None)
+        pa.default_memory_pool().release_unused()  # the models that come next need it
 
     def sql(self, query: str, params: Any = None) -> pd.DataFrame:
         return self.db.execute(query, params).df()
@@ -120,10 +128,22 @@ class Book:
             outcome, fates = found["outcome"].to_numpy(), found["fate"]
         ids = pd.Series(behaviour["id"], dtype="str", name=self.columns.id)
         funds = pd.Series(behaviour["fund"], dtype="str", name=self.rules.fund) if self.rules.fund else None
-        borrowers = self._borrowers(cells, ids)
-        return Observation(
-            at, cells, behaviour["loan"].to_numpy(), ids, borrowers, funds, outcome, pd.Series(fates, dtype="str")
-        )
+        loans = behaviour["loan"].to_numpy()
+        borrowers = self._borrowers(cells, ids, loans)
+        return Observation(at, cells, loans, ids, borrowers, funds, outcome, fates.dictionary_encode().to_pandas())
+
+    @cached_property
+    def borrower_column(self) -> str | None:
+        """The column that the settings name, or else one of the loans' own whose name and variety say that it is."""
+        if self.settings.columns.borrower:
+            return find_column(
+                self.settings.columns.borrower, dict.fromkeys([*self.loan_columns, *self.extract.history_columns])
+            )
+        named = [name for name in self.loan_cells.column_names if suggests(name, "borrower")]
+        varied = [
+            name for name in named if len(pc.unique(self.loan_cells[name])) > len(self.loan_cells) / MOST_COPIES + 20
+        ]
+        return min(varied, key=lambda name: suggests(name, "personal"), default=None)
 
     @cached_property
     def loan_cells(self) -> pa.Table:
@@ -165,12 +185,31 @@ class Book:
         }
         return [name for name, is_needless in needless.items() if is_needless]
 
-    def _borrowers(self, cells: pa.Table, ids: pd.Series) -> pd.Series | None:
+    def _borrowers(self, cells: pa.Table, ids: pd.Series, loans: np.ndarray) -> pd.Series | None:
         """A loan that names no borrower is its own, in every month."""
-        if not self.settings.columns.borrower:
+        if self.borrower_column:
+            borrowers = parse_text(cells, self.borrower_column)
+            return borrowers.mask(borrowers.isna() | borrowers.str.lower().isin(BLANKS), "(loan) " + ids)
+        if not len(self._first_of_copies):
             return None
-        borrowers = parse_text(cells, self.settings.columns.borrower)
-        return borrowers.mask(borrowers.isna() | borrowers.str.lower().isin(BLANKS), "(loan) " + ids)
+        return self._first_of_copies.reindex(loans).reset_index(drop=True).fillna(ids)
+
+    @cached_property
+    def _first_of_copies(self) -> pd.Series:
+        """By number, for the loans whose own columns are the same as a few others': the lowest of their ids.
+
+        One application often lies behind them all, and a model would recognise it across folds.
+        """
+        own = self.loan_cells.column_names
+        excluded = {match_column(name, own) for name in self.settings.columns.exclude}
+        if not (compared := [identifier(name) for name in own if name not in excluded]):
+            return pd.Series([], dtype="str")
+        self.db.register("own", self.loan_cells.append_column("_row", pa.array(np.arange(len(self.loan_cells)))))
+        query = f"""SELECT listed.loan, min(listed.id) OVER copies AS first_id
+            FROM listed JOIN own ON listed.table_row = _row
+            WINDOW copies AS (PARTITION BY {", ".join(f"own.{name}" for name in compared)})
+            QUALIFY count(*) OVER copies BETWEEN 2 AND {MOST_COPIES}"""
+        return self.sql(query).set_index("loan")["first_id"].astype("str")
 
     def require_sound_rows(self) -> None:
         """The two faults under which labels mean nothing. The checks say more, but not every command runs them."""

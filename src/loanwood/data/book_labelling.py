@@ -1,6 +1,7 @@
 """Labelling a book: one row per loan and observation month, with what became of it within the horizon."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -25,22 +26,22 @@ def label_book(book: Book, tape_columns: list[str] | None = None) -> Loans:
     months = _observation_months(book)
     # Without arrears on the tape, its loans are taken to be current, and the model should learn from such loans.
     current_only = tape_columns is not None and not match_column(book.columns.arrears, tape_columns)
-    tables, rows = [], []
+    fates: Counter[str] = Counter()
     left_out: Counter[str] = Counter()
+    tables, rows = [], []
     with stage("Labelling", len(months) + 1) as advance:
         for month in months:
             seen = book.observe(month)
-            frame = _frame(seen)
+            kept = ~np.isnan(seen.outcome)
+            left_out += Counter(seen.fates[~kept].value_counts().to_dict())
             if current_only:
                 behind = book.sql("SELECT loan FROM history WHERE month = ? AND months_unpaid > 0", [month])["loan"]
-                frame.loc[frame["loan"].isin(behind) & frame["outcome"].notna(), ["outcome", "fate"]] = (
-                    np.nan,
-                    IN_ARREARS,
-                )
-            labelled = frame["outcome"].notna().to_numpy()
-            left_out.update(frame["fate"][~labelled].value_counts().to_dict())
-            tables.append(seen.cells.filter(labelled))
-            rows.append(frame[labelled])
+                unlike = kept & np.isin(seen.loans, behind)
+                left_out += {IN_ARREARS: int(unlike.sum())}
+                kept &= ~unlike
+            fates += Counter(seen.fates[kept].value_counts().to_dict())
+            tables.append(seen.cells.filter(kept))
+            rows.append(_frame(seen)[kept])
             advance()
         cells, found = pa.concat_tables(tables), pd.concat(rows, ignore_index=True)
         if not len(found):
@@ -58,14 +59,14 @@ def label_book(book: Book, tape_columns: list[str] | None = None) -> Loans:
         defaulted=found["outcome"].to_numpy() == 1,
         schema=schema,
         ids=named("id", book.columns.id),
-        borrowers=named("borrower", schema.borrower_column),
+        borrowers=named("borrower", book.borrower_column),
         months=pd.Series(pd.PeriodIndex.from_ordinals(found["month"], freq="M"), name=book.columns.month),
         funds=named("fund", book.rules.fund),
         horizon_months=book.horizon,
         protected=protected_groups(cells, book.settings),
-        label=_label(book, months, found["fate"]),
+        label=_label(book, months, fates),
         left_out=dict(left_out.most_common()),
-        notices=(*book.extract.notices, *schema.notices),
+        notices=(*book.extract.notices, *_borrower_notices(book, found), *schema.notices),
         known_in_time=_known_in_time(book, inputs),
     )
 
@@ -82,7 +83,7 @@ def _observation_months(book: Book) -> list[int]:
 
 
 def _frame(seen: Observation) -> pd.DataFrame:
-    columns = {"id": seen.ids, "borrower": seen.borrowers, "fund": seen.funds, "fate": seen.fates}
+    columns = {"id": seen.ids, "borrower": seen.borrowers, "fund": seen.funds}
     present = {name: column for name, column in columns.items() if column is not None}
     return pd.DataFrame(present | {"loan": seen.loans, "month": seen.month, "outcome": seen.outcome})
 
@@ -93,19 +94,26 @@ def _schema(book: Book, cells: pa.Table, tape_columns: list[str] | None) -> Sche
     for name in (*given.exclude, *given.protected, *given.trusted, *given.categories):
         find_column(name, [*names, *filter(None, [book.columns.exit])])
     codes = [book.rules.fund, book.columns.arrears if book.rules.arrears_codes else None]
-    settings = settings.changed(
-        columns={"categories": [*given.categories, *filter(None, codes)]}, target={"column": None}
-    )
+    # Every id repeats here, so the schema must not go looking for a borrower among them.
+    columns = {"categories": [*given.categories, *filter(None, codes)], "borrower": book.borrower_column or given.id}
+    settings = settings.changed(columns=columns, target={"column": None})
     if tape_columns is None:
         schema = infer_schema(cells, settings, as_of=book.columns.month)
     else:
-        kept = {match_column(name, names) for name in (given.id, given.borrower, *given.protected) if name}
+        kept = {match_column(name, names) for name in (given.id, book.borrower_column, *given.protected) if name}
         absent = [name for name in names if not match_column(name, tape_columns) and name not in kept]
         schema = infer_schema(cells, settings, dict.fromkeys([*absent, book.columns.month], NOT_ON_TAPE))
     if not schema.inputs:
         what = "The sample tape shares no column with the book" if tape_columns else "The book has no column"
         raise CheckFailed(f"{what} that a model can learn from. Check the columns' names.")
-    return schema
+    return replace(schema, borrower_column=book.borrower_column)
+
+
+def _borrower_notices(book: Book, found: pd.DataFrame) -> list[str]:
+    if book.settings.columns.borrower or "borrower" not in found:
+        return []
+    alike = f'the same "{book.borrower_column}"' if book.borrower_column else "identical rows in the table of loans"
+    return [f"Loans with {alike} are taken as one borrower's, and share a fold. [columns] borrower can say otherwise."]
 
 
 def _known_in_time(book: Book, inputs: pd.DataFrame) -> tuple[str, ...]:
@@ -114,7 +122,7 @@ def _known_in_time(book: Book, inputs: pd.DataFrame) -> tuple[str, ...]:
     return tuple(name for name in inputs if name not in given or name in (book.columns.arrears, book.columns.balance))
 
 
-def _label(book: Book, months: list[int], fates: pd.Series) -> str:
+def _label(book: Book, months: list[int], fates: Counter[str]) -> str:
     least, most = min(book.default_after.values()), max(book.default_after.values())
     unpaid = f"{least} months unpaid" if least == most else f"its fund's {least} to {most} months unpaid"
     event = {
@@ -125,5 +133,5 @@ def _label(book: Book, months: list[int], fates: pd.Series) -> str:
     }[book.rules.event]
     names = [month_name(month) for month in months]
     when = ", ".join(names) if len(names) <= 6 else f"{len(names)} months from {names[0]} to {names[-1]}"
-    counts = ", ".join(f"{count:,} {fate}" for fate, count in fates.value_counts().items())
+    counts = ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common())
     return f"{event} within {book.horizon} months of being observed (in {when}). Outcomes: {counts}."

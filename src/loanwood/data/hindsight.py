@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from loanwood.data.book import Book
-from loanwood.errors import CheckFailed
+from loanwood.errors import CheckFailed, as_flags
 from loanwood.scorer.schema import Schema
 from loanwood.scorer.text import match_column
 
@@ -35,7 +35,7 @@ def refuse_hindsight(book: Book, schema: Schema, inputs: pd.DataFrame, loans: np
                 found[column.name] = reason
     if found:
         listed = "\n".join(f'  "{name}" {reason}' for name, reason in found.items())
-        flags = " ".join(f'--exclude "{name}"' for name in found)
+        flags = as_flags("--exclude", found)
         raise CheckFailed(
             f"The table of loans describes loans as they are today, which was not known when they were observed:\n"
             f"{listed}\nLeave them out with {flags} (in the settings, [columns] exclude), or move them to the history. "
