@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from prefect.client.base import PrefectHttpxSyncClient
 
 from loanwood.data.simulation import simulate_book
 from loanwood.settings.operations import Schedule
@@ -65,7 +66,7 @@ def test_the_schedule_fires_a_late_run_keeps_its_month_and_a_month_can_be_trigge
             servers = psutil.Process(serve.pid).children()
             listening = [c.laddr.ip for server in servers for c in server.net_connections() if c.status == "LISTEN"]
             assert listening == ["127.0.0.1", "127.0.0.1"]
-            with httpx.Client(base_url=f"{addresses['prefect']}/api", timeout=60) as api:
+            with PrefectHttpxSyncClient(base_url=f"{addresses['prefect']}/api", timeout=60) as api:
                 manual = api.get("/deployments/name/loanwood/manual").json()["id"]
                 overdue = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"{book.months[-2]}-05T06:00:00Z"}}
                 for request in (
