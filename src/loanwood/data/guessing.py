@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from loanwood.data.names import _words as words
+from loanwood.data.names import words_of as words
 from loanwood.data.names import suggests
 from loanwood.scorer.numbers import read_figures
 from loanwood.scorer.text import Distinct, key, match_column

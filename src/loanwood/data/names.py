@@ -39,7 +39,7 @@ _HINTS = {
 
 
 def suggests(name: str, hint: str) -> bool:
-    return re.search(_HINTS[hint], _words(name)) is not None
+    return re.search(_HINTS[hint], words_of(name)) is not None
 
 
 def propose_protected(names: Iterable[str]) -> list[str]:
@@ -48,7 +48,7 @@ def propose_protected(names: Iterable[str]) -> list[str]:
 
 
 @lru_cache(maxsize=1 << 13)
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     """ "LoanID", "loan_id" and "Loan Id" all give "loan id"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unaccented(name))
     return " ".join(re.findall(r"[a-z]+|\d+", spaced.lower()))

@@ -1,0 +1,53 @@
+"""Runs a command as a user would, and watches its time and memory from outside."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+BREACH = 3
+
+
+@dataclass(frozen=True)
+class Watched:
+    began: float
+    seconds: float
+    samples: list[tuple[float, int]]
+
+    def peak_gigabytes(self, start=0, end=float("inf")):
+        """Of the command and its servers together."""
+        return max((used for at, used in self.samples if start <= at <= end + 0.1), default=0) / 1e9
+
+
+def watch(folder, *words, **variables):
+    began, samples = time.time(), []
+    with tempfile.TemporaryFile() as printed:
+        process = psutil.Popen(
+            list(map(str, words)), cwd=folder, env=os.environ | variables, stdout=printed, stderr=printed
+        )
+        while True:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                samples.append((time.time(), sum(member.memory_info().rss for member in family)))
+            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
+                status = process.wait(0.05)
+                break
+        if status not in (0, BREACH):
+            printed.seek(0)
+            sys.exit(f"{words} failed:\n{printed.read().decode()}")
+    return Watched(began, time.time() - began, samples)
+
+
+def loanwood(folder, *arguments):
+    return watch(folder, sys.executable, "-m", "loanwood", *arguments)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
