@@ -29,12 +29,30 @@ def band_means(bands: np.ndarray, **values: np.ndarray) -> dict[str, np.ndarray]
     return {"loans": loans} | {name: np.bincount(bands, value) / loans for name, value in values.items()}
 
 
-def round_quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Distinct quantiles, rounded to a hundredth or so of the column's spread, and away from its extreme loans."""
+def common_values(values: pd.Series, most: int) -> dict[str, object]:
+    """Values to try in a model, by their labels: a number's quantiles, or the largest categories; then a blank."""
+    if values.dtype.kind == "f":
+        numbers = values.to_numpy()
+        quantiles = _round_quantiles(numbers, np.linspace(0.05, 0.95, most))
+        if len(quantiles) == 1:
+            # Nine loans in ten share one value, so the effect lies in the others.
+            others = numbers[numbers != values.median()]
+            quantiles = np.union1d(quantiles, _round_quantiles(others, np.linspace(0.05, 0.95, most - 1)))
+        common: dict[str, object] = {_number_label(value): value for value in quantiles}
+    else:
+        counts = values.value_counts().head(most)
+        common = {str(level): level for level in counts.index[counts >= SMALLEST_GROUP]}
+    return common | ({BLANK: np.nan} if values.isna().sum() >= SMALLEST_GROUP else {})
+
+
+def _round_quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Distinct quantiles, rounded as far as keeps them apart, and away from the column's extreme loans."""
     known = values[~np.isnan(values)]
     known = np.sort(known[:: 1 + len(known) // _QUANTILE_SAMPLE])
-    if len(known) < 2 * SMALLEST_GROUP:
+    if len(known) < SMALLEST_GROUP:
         return np.empty(0)
+    if len(known) < 2 * SMALLEST_GROUP:
+        return known[:1] if known[0] == known[-1] else np.empty(0)
     positions = np.clip((shares * len(known)).astype(int), SMALLEST_GROUP - 1, len(known) - SMALLEST_GROUP)
     quantiles = np.unique(known[positions])
     gap = np.diff(quantiles).min() if len(quantiles) > 1 else abs(quantiles[0]) or 1
@@ -46,26 +64,41 @@ def sample_rows(loans: Sized, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(len(loans), min(most, len(loans)), replace=False))
 
 
-def number_label(value: float) -> str:
+def _number_label(value: float) -> str:
     return shown(value + 0.0, ",.10g" if abs(value) >= 1e4 else ".10g")
 
 
 def _number_bands(values: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
     blank = np.isnan(values)
     known = values[~blank]
-    edges = round_quantiles(known, np.arange(1, most) / most)
+    edges = _round_quantiles(known, np.arange(1, most) / most)
     if len(edges) == 1 and np.count_nonzero(known > edges[0]) < SMALLEST_GROUP:
         # Nearly every loan has the top value, as in a flag that is mostly on.
-        edges = round_quantiles(known, np.zeros(1))
+        edges = _round_quantiles(known, np.zeros(1))
     up_to = np.cumsum(np.bincount(np.searchsorted(edges, known), minlength=len(edges) + 1))
     kept, before = [], 0
     for edge, count in zip(edges, up_to[:-1], strict=True):
         if min(count - before, len(known) - count) >= SMALLEST_GROUP:
             kept.append(edge)
             before = count
-    labels = [f"\N{LESS-THAN OR EQUAL TO} {number_label(edge)}" for edge in kept]
-    labels.append(f"> {number_label(kept[-1])}" if kept else "any value")
-    return np.where(blank, -1, np.searchsorted(kept, values)), labels
+    return np.where(blank, -1, np.searchsorted(kept, values)), _range_labels(kept, known)
+
+
+def _range_labels(edges: list[float], known: np.ndarray) -> list[str]:
+    """A range includes its upper end. The outer ones are left open, since their ends are single loans' values."""
+    if not edges:
+        return ["any value"]
+    whole = bool((known == known.round()).all())
+    tops = np.floor(edges) if whole else np.array(edges)
+    inner = [
+        _number_label(top) if bottom == top else f"{_number_label(bottom)} to {_number_label(top)}"
+        for bottom, top in zip(tops[:-1] + whole, tops[1:], strict=True)
+    ]
+    first, last = (
+        _number_label(values[0]) if np.ptp(values) == 0 else f"{word} {_number_label(edge)}"
+        for word, edge, values in [("up to", tops[0], known[known <= tops[0]]), ("over", tops[-1], known[known > tops[-1]])]
+    )
+    return [first, *inner, last]
 
 
 def _pooled(bands: np.ndarray, labels: list[str], most: int) -> tuple[np.ndarray, list[str]]:

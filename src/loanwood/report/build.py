@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
+from markupsafe import Markup
+
 from loanwood.errors import InputError
 from loanwood.report import opening
-from loanwood.report.bands import SMALLEST_GROUP, sample_rows
+from loanwood.report.bands import SMALLEST_GROUP
 from loanwood.report.comparison_section import comparison_section
 from loanwood.report.data_section import data_section
 from loanwood.report.effects import Effects
@@ -14,6 +17,7 @@ from loanwood.report.explained_forest import explained_forest
 from loanwood.report.forest_section import forest_exhibits
 from loanwood.report.forest_study import ForestStudy
 from loanwood.report.groups_section import groups_section
+from loanwood.report.model_names import spelt_out
 from loanwood.report.page import Exhibit, Page, Section
 from loanwood.report.plain_models import plain_model_exhibits
 from loanwood.report.provenance_section import provenance_section
@@ -37,7 +41,7 @@ class Scope:
     refits: bool
 
 
-BRIEF = Scope(shuffled_loans=2_000, averaged_loans=100, effects=6, maps=2, refits=False)
+BRIEF = Scope(shuffled_loans=2_000, averaged_loans=200, effects=6, maps=2, refits=False)
 FULL = Scope(shuffled_loans=50_000, averaged_loans=1_000, effects=12, maps=4, refits=True)
 
 
@@ -47,7 +51,7 @@ def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> 
     forest, about_forest = explained_forest(run)
     study = ForestStudy(forest, scope.shuffled_loans)
     ranking = list(study.measures.index)
-    command = f"“loanwood report --model {model.name}/{model.version}”"
+    command = Markup("<code>loanwood report --model {}/{}</code>").format(model.name, model.version)
     if len(forest.binned) > 2.7 * scope.shuffled_loans:
         about_forest += f" Each tree's shuffling test used a sample of {scope.shuffled_loans:,} of its unseen loans."
     inside = [
@@ -56,16 +60,15 @@ def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> 
         *_effects(run, scope, study, pairs),
         *plain_model_exhibits(run, ranking),
     ]
-    remarks = [opening.decision_rule(run), f"Why it won: {run.comparison.why}", run.promotion]
+    remarks = [opening.decision_rule(run), f"{spelt_out(run.comparison.why)} {run.promotion}"]
     if scope.refits:
         sensitivity = sensitivity_section(run, ranking)
     else:
-        sensitivity = Section(
-            "Sensitivity", [f"This needs a refit of each model without each column. {command} adds it."]
-        )
+        left_out = "This needs a refit of each model without each column, which " + command + " adds."
+        sensitivity = Section("Sensitivity", [left_out])
         remarks.append(
-            f"To keep the run quick, this report leaves out sensitivity and the refits for other costs, and draws "
-            f"the columns' effects from {min(scope.averaged_loans, len(loans))} loans. {command} completes it."
+            "To keep the run quick, this report leaves out sensitivity and the refits for other costs, and explains "
+            "the model on smaller samples. To complete it, run " + command + "."
         )
     month = model.provenance.get("month")
     return Page(
@@ -99,7 +102,10 @@ def checked_pairs(pairs: Sequence[Pair], inputs: Sequence[str]) -> list[Pair]:
 
 
 def _effects(run: Run, scope: Scope, study: ForestStudy, pairs: Sequence[Pair]) -> list[Exhibit | str]:
-    rows = sample_rows(run.loans, scope.averaged_loans)
+    # Evenly spaced in order of risk, a few loans have the book's mean probability.
+    by_risk = np.argsort(run.comparison.held_out[run.model.fitted.key].to_numpy(), kind="stable")
+    size = min(scope.averaged_loans, len(by_risk))
+    rows = by_risk[((np.arange(size) + 0.5) * len(by_risk) / size).astype(int)]
     effects = Effects(lambda inputs: run.model.assess(inputs)[0], run.loans.inputs, rows)
     leading = [column for column in study.measures.index[: scope.effects] if effects.varies(column)]
     blocks: list[Exhibit | str] = [effects.one_column(leading)] if leading else []

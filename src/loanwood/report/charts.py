@@ -93,7 +93,7 @@ class Chart:
         for name, axis in [("x", self.axes.xaxis), ("y", self.axes.yaxis)]:
             axis.set_label_coords(0, 0)  # Spares measuring every tick to place a label that is not used.
             axis.set_minor_locator(NullLocator())
-            axis.set_major_locator(LogLocator(subs=(1, 3)) if name in log else MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(LogLocator(subs=(1, 3)) if name in log else MaxNLocator(6, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(_percent_tick if name in percent else _tick))
 
     def line(self, x: ArrayLike, y: ArrayLike, name: str = "", colour: str | None = None, **style: Any) -> None:

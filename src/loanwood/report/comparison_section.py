@@ -3,18 +3,27 @@
 import pandas as pd
 
 from loanwood.evaluation.metrics import COUNTS
-from loanwood.evaluation.ranking import lead
+from loanwood.evaluation.ranking import Lead, lead
 from loanwood.evaluation.results import Comparison
 from loanwood.evaluation.sweep import sweep_costs
 from loanwood.report.comparison_figures import Figures
 from loanwood.report.curves import Curves, calibration
 from loanwood.report.markup import Table, render
-from loanwood.report.model_names import by_model, in_prose, name_of, named
+from loanwood.report.model_names import by_model, name_of, named
 from loanwood.report.page import Exhibit, Section
 from loanwood.report.run import Run
 
 _RATES = dict.fromkeys(["recall", "specificity", "precision", "accuracy", "default_rate", "mean_probability"], ".1%")
 _HEADINGS = {"recall": "Defaults caught", "specificity": "Good loans accepted", "precision": "Refusals that default"}
+# Student's t at 95%, on the nine degrees of freedom of ten folds.
+_STANDARD_ERRORS_TO_BE_SURE = 2.26
+_MEANINGS = (
+    "Cost is what the mistakes cost, per loan. Defaults caught is also called recall; good loans accepted, "
+    "specificity; and refusals that default, precision. F1 blends the first and the last. AUC is the chance that a "
+    "default is rated riskier than a good loan, and Gini is 2 \N{MULTIPLICATION SIGN} AUC \N{MINUS SIGN} 1. KS is the "
+    "widest gap between the shares of defaults and of good loans that any cut refuses. The Brier score and log loss "
+    "measure how far the probabilities were from what happened."
+)
 _ORDER = ["cost", "recall", "specificity", "precision", "accuracy", "f1", "auc", "gini", "ks", "brier", "log_loss"]
 
 
@@ -33,11 +42,11 @@ def comparison_section(run: Run, refits: bool) -> Section:
             board.rename_axis("model"),
             by_model(Table(_RATES, _HEADINGS, strong=[name_of(winner)])),
         ),
-        *(f"{name_of(key)}: {note}." for key, note in comparison.notes.items()),
+        " ".join([_MEANINGS, *(f"{name_of(key)}: {note}." for key, note in comparison.notes.items())]),
         Exhibit(
             "paired_differences",
-            f"How far {in_prose(winner)} leads",
-            "Its lead over each rival on the same folds; a lead within one standard error may well be chance.",
+            f"{name_of(winner)} against each rival",
+            "Its lead on the same folds; a lead of less than about two standard errors could be chance.",
             paired_differences(comparison, winner),
             by_model(
                 Table(
@@ -65,10 +74,16 @@ def paired_differences(comparison: Comparison, winner: str) -> pd.DataFrame:
     rows = {}
     for rival in comparison.leaderboard.index.drop(winner):
         cost, auc = (lead(comparison.per_fold, winner, rival, metric) for metric in ("cost", "auc"))
-        verdict = "level" if abs(cost.mean) <= cost.standard_error else "cheaper" if cost.clear else "dearer"
-        rows[rival] = cost.mean, cost.standard_error, verdict, auc.mean, auc.standard_error
-    columns = ["cost_saved", "cost_error", "on_cost", "auc_gained", "auc_error"]
+        rows[rival] = _verdict(cost), cost.mean, cost.standard_error, auc.mean, auc.standard_error
+    columns = ["the_winner_is", "cost_saved", "cost_error", "auc_gained", "auc_error"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("model")
+
+
+def _verdict(saved: Lead) -> str:
+    if abs(saved.mean) <= saved.standard_error:
+        return "level"
+    sure = abs(saved.mean) > _STANDARD_ERRORS_TO_BE_SURE * saved.standard_error
+    return ("clearly " if sure else "perhaps ") + ("cheaper" if saved.mean > 0 else "dearer")
 
 
 def _curves(run: Run) -> list[Exhibit]:

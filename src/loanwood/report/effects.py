@@ -8,7 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from loanwood.evaluation.dependence import partial_dependence
-from loanwood.report.bands import BLANK, SMALLEST_GROUP, number_label, round_quantiles
+from loanwood.report.bands import common_values
 from loanwood.report.charts import Chart
 from loanwood.report.colours import RED
 from loanwood.report.markup import Matrix, render, shortened
@@ -24,41 +24,26 @@ class Effects:
     rows: np.ndarray
     """The loans that probabilities are averaged over."""
 
-    def grid(self, column: str, size: int) -> dict[str, object]:
-        """Common values of the column, by their labels: quantiles of a number, or the largest categories."""
-        values = self.inputs[column]
-        if values.dtype.kind == "f":
-            quantiles = round_quantiles(values.to_numpy(), np.linspace(0.05, 0.95, size))
-            if len(quantiles) == 1:
-                # Nine loans in ten share one value, so the effect lies in the others.
-                others = values.to_numpy()[values.to_numpy() != values.median()]
-                quantiles = np.union1d(quantiles, round_quantiles(others, np.linspace(0.05, 0.95, size - 1)))
-            grid: dict[str, object] = {number_label(value): value for value in quantiles}
-        else:
-            counts = values.value_counts().head(size)
-            grid = {str(level): level for level in counts.index[counts >= SMALLEST_GROUP]}
-        return grid | ({BLANK: np.nan} if values.isna().sum() >= SMALLEST_GROUP else {})
-
     def varies(self, column: str) -> bool:
-        return len(self.grid(column, _MAP_SIDE)) > 1
+        return len(common_values(self.inputs[column], _MAP_SIDE)) > 1
 
     def one_column(self, columns: Sequence[str]) -> Exhibit:
         rows = []
         for column in columns:
-            grid = self.grid(column, _CURVE_POINTS)
+            grid = common_values(self.inputs[column], _CURVE_POINTS)
             numbers = [value if isinstance(value, float) else np.nan for value in grid.values()]
             rows += [(column, *row) for row in zip(grid, numbers, self._means({column: grid}), strict=True)]
         return Exhibit(
             "partial_dependence",
             "The effect of each leading column",
-            f"The model's mean probability of default for {len(self.rows):,} loans, "
+            f"The model's mean probability of default for {len(self.rows):,} typical loans, "
             "had they all had this value and been otherwise the same.",
             pd.DataFrame(rows, columns=["column", "value", "number", "default_probability"]),
             _draw_effects,
         )
 
     def two_columns(self, number: int, down: str, across: str) -> Exhibit:
-        grids = {column: self.grid(column, _MAP_SIDE) for column in (down, across)}
+        grids = {column: common_values(self.inputs[column], _MAP_SIDE) for column in (down, across)}
         axes = (pd.Index(list(grid), name=column) for column, grid in grids.items())
         table = pd.DataFrame(self._means(grids), *axes)
         for axis, column in enumerate(grids):

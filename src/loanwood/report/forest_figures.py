@@ -14,7 +14,7 @@ MEASURES = {
     "error_increase": "Error increase",
     "accuracy_decrease": "Accuracy decrease",
     "gini_decrease": "Gini decrease",
-    "mean_min_depth": "Mean min. depth",
+    "mean_min_depth": "Minimal depth",
     "no_of_nodes": "Splits",
     "times_a_root": "Times a root",
 }

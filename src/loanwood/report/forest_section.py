@@ -1,12 +1,15 @@
 """The exhibits on how a forest uses its columns."""
 
+import pandas as pd
+from markupsafe import Markup
+
 from loanwood.report.forest_figures import MEASURES, draw_depths, draw_pairs, draw_structure, draw_value
 from loanwood.report.forest_study import ForestStudy
 from loanwood.report.markup import Table
 from loanwood.report.page import Exhibit
 
 _HEADINGS = MEASURES | {
-    "accuracy_decrease_scaled": "Scaled by its error",
+    "accuracy_decrease_scaled": "Scaled accuracy decrease",
     "no_of_trees": "Trees",
     "p_value": "p-value",
 }
@@ -84,17 +87,18 @@ def forest_exhibits(study: ForestStudy) -> list[Exhibit]:
             "Two columns work together where, in many trees, the second comes sooner after the first "
             "than it does from the top of the tree.",
             study.interactions(),
-            Table(
-                {"mean_min_depth": ".2f", "uncond_mean_min_depth": ".2f"},
-                {
-                    "root": "After a split on",
-                    "column": "Comes a split on",
-                    "occurrences": "Trees",
-                    "mean_min_depth": "Mean depth below it",
-                    "uncond_mean_min_depth": "Mean depth from the top",
-                },
-                bars=["mean_min_depth", "uncond_mean_min_depth"],
-                limit=15,
-            ),
+            _draw_interactions,
         ),
     ]
+
+
+def _draw_interactions(table: pd.DataFrame) -> Markup:
+    headings = {
+        "root": "After a split on",
+        "column": "Comes a split on",
+        "occurrences": "Trees",
+        "mean_min_depth": "Mean depth below it",
+        "uncond_mean_min_depth": "From the top",
+    }
+    table = table.assign(sooner_by=table.uncond_mean_min_depth - table.mean_min_depth)
+    return Table({"*": ".2f", "occurrences": ","}, headings, bars=["sooner_by"], limit=15)(table)

@@ -1,5 +1,6 @@
 """How the report names and colours each model."""
 
+import re
 from collections.abc import Callable
 
 import pandas as pd
@@ -34,6 +35,12 @@ def in_prose(key: str) -> str:
     return {"xgboost": "XGBoost", "cart": "the CART tree", "c5": "the boosted C5 model"}.get(
         key, f"the {name_of(key).lower()}"
     )
+
+
+def spelt_out(sentence: str) -> str:
+    """One of the comparison's sentences, with names in place of keys."""
+    sentence = re.sub(rf"\b({'|'.join(MODELS)})\b", lambda key: in_prose(key[0]), sentence)
+    return sentence[:1].upper() + sentence[1:]
 
 
 def colour_of(key: object) -> str:

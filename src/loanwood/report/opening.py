@@ -1,7 +1,7 @@
 """The top of the report: which model won, and what it does to the loans."""
 
 from loanwood.evaluation.metrics import COUNTS
-from loanwood.report.model_names import in_prose, name_of
+from loanwood.report.model_names import name_of, spelt_out
 from loanwood.report.run import Run
 
 
@@ -9,11 +9,10 @@ def answer(run: Run) -> str:
     key, board = run.model.fitted.key, run.comparison.leaderboard
     recall, refused = _rates(run)
     saving = _saving(run, "accept_all")
-    name = in_prose(key)
     others = len(run.comparison.held_out.columns) - 1
     opening = "won" if others else "is the only model compared"
     text = (
-        f"{name[0].upper()}{name[1:]} {opening}. On loans that it had not seen, it catches {recall:.0%} of defaults "
+        f"{spelt_out(key)} {opening}. On loans that it had not seen, it catches {recall:.0%} of defaults "
         f"and turns away {refused:.0%} of good loans. That costs {_less_or_more(saving)} than accepting everyone"
     )
     if board.cost["refuse_all"] < board.cost["accept_all"]:
@@ -27,14 +26,14 @@ def headlines(run: Run) -> list[tuple[str, str]]:
     recall, refused = _rates(run)
     saving = _saving(run, "accept_all")
     return [
-        (f"{recall:.0%}", f"of defaults caught: {caught:,} of {caught + missed:,}"),
-        (f"{refused:.0%}", f"of good loans turned away: {refused_good:,} of {refused_good + accepted_good:,}"),
+        (f"{recall:.0%}", f"of defaults caught\n{caught:,} of {caught + missed:,}"),
+        (f"{refused:.0%}", f"of good loans turned away\n{refused_good:,} of {refused_good + accepted_good:,}"),
         (
             f"{abs(saving):.0%}",
-            f"{'saved' if saving >= 0 else 'lost'} against accepting everyone: "
-            f"{board.cost[key]:.3f} a loan, against {board.cost['accept_all']:.3f}",
+            f"{'saved' if saving >= 0 else 'lost'} against accepting all\n"
+            f"{board.cost[key]:.3f} a loan instead of {board.cost['accept_all']:.3f}",
         ),
-        (f"{board.auc[key]:.3f}", "AUC: the chance that a default is rated riskier than a good loan"),
+        (f"{board.auc[key]:.3f}", "AUC\n0.5 is chance, 1 is perfect"),
     ]
 
 
@@ -50,7 +49,7 @@ def decision_rule(run: Run) -> str:
 def warnings(run: Run) -> list[str]:
     comparison = run.comparison
     failures = [f"{name_of(key)} failed, and is in no table: {why}" for key, why in comparison.failures.items()]
-    return [*run.notices, *failures, *comparison.notices]
+    return [*run.notices, *failures, *map(spelt_out, comparison.notices)]
 
 
 def _counts(run: Run) -> list[int]:

@@ -8,7 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from loanwood.data.loans import Loans
-from loanwood.report.bands import SMALLEST_GROUP
+from loanwood.report.bands import SMALLEST_GROUP, common_values
 from loanwood.report.markup import Table, render, shortened
 from loanwood.report.page import Exhibit
 from loanwood.report.run import Run
@@ -18,6 +18,7 @@ from loanwood.scorer.trees import TreeEnsemble
 
 _TREE_DEPTH = 4
 _LEVELS_NAMED = 4
+_NUMBERS_TRIED, _LEVELS_TRIED = 5, 30
 
 
 def plain_model_exhibits(run: Run, ranking: Sequence[str]) -> list[Exhibit]:
@@ -40,19 +41,33 @@ def _tree_exhibit(cart: TreeEnsemble, loans: Loans) -> Exhibit:
 
 
 def _odds_exhibit(logistic: LinearModel, loans: Loans, ranking: Sequence[str]) -> Exhibit:
-    table = logistic.odds_ratios()
-    for column, values in loans.inputs.select_dtypes("category").items():
-        counts = values.value_counts()
-        rare = tuple(f"{level} against " for level in counts.index[counts < SMALLEST_GROUP])
-        table = table[~((table.column == column) & table.term.str.startswith(rare))] if rare else table
-    table = table.iloc[np.argsort(pd.Index(ranking).get_indexer(table.column), kind="stable")]
     return Exhibit(
         "odds_ratios",
         "Odds ratios of the logistic regression",
         "For comparison: a ratio of 2 doubles the odds of default and 0.5 halves them, other columns being equal.",
-        table.assign(log_odds=np.log(table.odds_ratio)).reset_index(drop=True),
-        Table({"*": ".2f"}, {"term": "Value"}, bars=["log_odds"], limit=24),
+        odds_ratios(logistic, loans.inputs, ranking),
+        Table({"*": ".2f"}, bars=["log_odds"], limit=24),
     )
+
+
+def odds_ratios(logistic: LinearModel, inputs: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Each column's common values against its middle number, or its largest category."""
+    grids = {
+        name: common_values(values, _NUMBERS_TRIED if values.dtype.kind == "f" else _LEVELS_TRIED)
+        for name, values in inputs.items()
+    }
+    # The model adds up its columns' effects, so one table can try the values of all of them at once.
+    tried = pd.DataFrame({name: pd.Series(grid.values(), dtype=inputs[name].dtype) for name, grid in grids.items()})
+    effects = dict(zip(inputs, logistic.contributions(tried).T, strict=True))
+    rows = []
+    for name in columns:
+        labels, known = list(grids[name]), tried[name].count()
+        base = max(known - 1, 0) // 2 if inputs[name].dtype.kind == "f" else 0
+        for place, label in enumerate(labels):
+            if place != base:
+                log_odds = float(effects[name][place] - effects[name][base])
+                rows.append((name, label, labels[base], np.exp(log_odds), log_odds))
+    return pd.DataFrame(rows, columns=["column", "value", "against", "odds_ratio", "log_odds"])
 
 
 def tree_table(cart: TreeEnsemble, loans: Loans) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from loanwood.report.markup import draw_facts, facts_table, render
 from loanwood.report.model_names import name_of
 from loanwood.report.page import Exhibit, Section
 from loanwood.report.run import Run
+from loanwood.trees.splitting import GINI
 
 
 def provenance_section(run: Run) -> Section:
@@ -55,8 +56,9 @@ def provenance_section(run: Run) -> Section:
 
 
 def describe(parameters: dict[str, Any]) -> str | None:
-    single = {key: value for key, value in parameters.items() if not isinstance(value, list)}
-    return ", ".join(f"{key} = {value}" for key, value in _flat(single)) or None
+    if "criterion" in parameters:
+        parameters = parameters | {"criterion": "gini" if parameters["criterion"] == GINI else "entropy"}
+    return ", ".join(f"{key} = {value}" for key, value in _flat(parameters)) or None
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -90,5 +92,7 @@ def _limits(run: Run) -> Iterator[tuple[str, str]]:
     yield "Time", f"{horizon}{tested}, and it cannot foresee a change in the economy or in lending policy."
     yield "Costs", "Every missed default costs the same, whatever the loan's size, as does every refused good loan."
     yield "Causes", "Importances and effects describe the model. They do not show what causes a borrower to default."
+    if run.model.segments:
+        yield "Segments", "The comparison's figures are the common model's; some segments are scored by their own."
     if note := comparison.notes.get(key):
         yield "Approximation", note

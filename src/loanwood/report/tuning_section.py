@@ -36,8 +36,8 @@ def tuning_section(comparison: Comparison) -> Section:
     else:
         blocks.append(
             "Each tree leaves some loans out, and its errors on those are called out of bag. Every fold tunes its "
-            "forest on them alone; these curves are the first fold's, at the cost cut. Settings are chosen by a smooth "
-            "score of the probabilities, so the choice need not be where an error is least."
+            "forest on them alone; these curves are the first fold's, at the cost cut. Settings are chosen by AUC, "
+            "which is steadier than a count of errors, so the choice need not be where an error is least."
         )
         for setting, (title, reading) in _SETTINGS.items():
             table = comparison.tuning[comparison.tuning.setting == setting].drop(columns="setting")
@@ -68,5 +68,5 @@ def _draw(title: str, table: pd.DataFrame) -> Chart:
     for value in table.value[table.chosen]:
         chart.guide(x=value, name="Chosen")
     chart.axes.xaxis.set_major_locator(FixedLocator(table.value[:: 1 + (len(table) - 1) // _MOST_TICKS].tolist()))
-    chart.axes.set_ylim(0)
+    chart.axes.set_ylim(0, 1.12 * table[list(_ERRORS)].max(axis=None) or 1)
     return chart
