@@ -10,6 +10,7 @@ from loanwood.report.markup import shown
 SMALLEST_GROUP = 10
 BLANK = "(blank)"
 _QUANTILE_SAMPLE = 50_000
+_FEW_VALUES = 15
 
 
 def bands_of(values: pd.Series, most: int) -> tuple[np.ndarray, list[str]]:
@@ -32,12 +33,7 @@ def band_means(bands: np.ndarray, **values: np.ndarray) -> dict[str, np.ndarray]
 def common_values(values: pd.Series, most: int) -> dict[str, object]:
     """Values to try in a model, by their labels: a number's quantiles, or the largest categories; then a blank."""
     if values.dtype.kind == "f":
-        numbers = values.to_numpy()
-        quantiles = _round_quantiles(numbers, np.linspace(0.05, 0.95, most))
-        if len(quantiles) == 1:
-            # Nine loans in ten share one value, so the effect lies in the others.
-            others = numbers[numbers != values.median()]
-            quantiles = np.union1d(quantiles, _round_quantiles(others, np.linspace(0.05, 0.95, most - 1)))
+        quantiles = _landmarks(values.to_numpy(), np.linspace(0.05, 0.95, most))
         common: dict[str, object] = {_number_label(value): value for value in quantiles}
     else:
         counts = values.value_counts().head(most)
@@ -45,18 +41,25 @@ def common_values(values: pd.Series, most: int) -> dict[str, object]:
     return common | ({BLANK: np.nan} if values.isna().sum() >= SMALLEST_GROUP else {})
 
 
-def _round_quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Distinct quantiles, rounded as far as keeps them apart, and away from the column's extreme loans."""
+def _landmarks(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Rounded quantiles, or the common values themselves where they are few. None is near an extreme loan's."""
     known = values[~np.isnan(values)]
     known = np.sort(known[:: 1 + len(known) // _QUANTILE_SAMPLE])
-    if len(known) < SMALLEST_GROUP:
-        return np.empty(0)
-    if len(known) < 2 * SMALLEST_GROUP:
-        return known[:1] if known[0] == known[-1] else np.empty(0)
-    positions = np.clip((shares * len(known)).astype(int), SMALLEST_GROUP - 1, len(known) - SMALLEST_GROUP)
-    quantiles = np.unique(known[positions])
+    distinct, counts = np.unique(known, return_counts=True)
+    common = distinct[counts >= SMALLEST_GROUP]
+    if len(known) < 2 * SMALLEST_GROUP or (len(distinct) <= _FEW_VALUES and 1 < len(common) <= len(shares) + 1):
+        return common
+    quantiles = _quantiles(known, shares)
+    if len(quantiles) == 1 and len(others := known[known != quantiles[0]]) >= 2 * SMALLEST_GROUP:
+        # Most loans share one value, such as no arrears, so the effect lies in the others.
+        quantiles = np.union1d(quantiles, _quantiles(others, shares[::2]))
     gap = np.diff(quantiles).min() if len(quantiles) > 1 else abs(quantiles[0]) or 1
     return np.unique(quantiles.round(1 - int(np.floor(np.log10(gap)))))
+
+
+def _quantiles(rising: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    positions = np.clip((shares * len(rising)).astype(int), SMALLEST_GROUP - 1, len(rising) - SMALLEST_GROUP)
+    return np.unique(rising[positions])
 
 
 def sample_rows(loans: Sized, most: int) -> np.ndarray:
@@ -65,16 +68,13 @@ def sample_rows(loans: Sized, most: int) -> np.ndarray:
 
 
 def _number_label(value: float) -> str:
-    return shown(value + 0.0, ",.10g" if abs(value) >= 1e4 else ".10g")
+    return shown(value + 0.0, ",.10g")
 
 
 def _number_bands(values: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
     blank = np.isnan(values)
     known = values[~blank]
-    edges = _round_quantiles(known, np.arange(1, most) / most)
-    if len(edges) == 1 and np.count_nonzero(known > edges[0]) < SMALLEST_GROUP:
-        # Nearly every loan has the top value, as in a flag that is mostly on.
-        edges = _round_quantiles(known, np.zeros(1))
+    edges = _landmarks(known, np.arange(1, most) / most)
     up_to = np.cumsum(np.bincount(np.searchsorted(edges, known), minlength=len(edges) + 1))
     kept, before = [], 0
     for edge, count in zip(edges, up_to[:-1], strict=True):
@@ -96,7 +96,10 @@ def _range_labels(edges: list[float], known: np.ndarray) -> list[str]:
     ]
     first, last = (
         _number_label(values[0]) if np.ptp(values) == 0 else f"{word} {_number_label(edge)}"
-        for word, edge, values in [("up to", tops[0], known[known <= tops[0]]), ("over", tops[-1], known[known > tops[-1]])]
+        for word, edge, values in [
+            ("up to", tops[0], known[known <= tops[0]]),
+            ("over", tops[-1], known[known > tops[-1]]),
+        ]
     )
     return [first, *inner, last]
 

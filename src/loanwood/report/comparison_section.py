@@ -1,6 +1,7 @@
 """The report's section on how the models did on loans that they had not seen."""
 
 import pandas as pd
+from markupsafe import Markup
 
 from loanwood.evaluation.metrics import COUNTS
 from loanwood.evaluation.ranking import Lead, lead
@@ -31,6 +32,7 @@ def comparison_section(run: Run, refits: bool) -> Section:
     comparison, winner = run.comparison, run.model.fitted.key
     board = comparison.leaderboard[[name for metric in _ORDER for name in (metric, f"{metric}_sd")]]
     counts = comparison.per_fold.groupby("model")[list(COUNTS)].sum().astype(int)
+    notes = [f"{name_of(key)}: {note}." for key, note in comparison.notes.items()]
     blocks: list[Exhibit | str] = [
         "The loans were dealt into ten folds. Each model was tuned, fitted and calibrated on nine and tested on the "
         "tenth, ten times over, so every figure here is on loans that it had not seen.",
@@ -42,7 +44,8 @@ def comparison_section(run: Run, refits: bool) -> Section:
             board.rename_axis("model"),
             by_model(Table(_RATES, _HEADINGS, strong=[name_of(winner)])),
         ),
-        " ".join([_MEANINGS, *(f"{name_of(key)}: {note}." for key, note in comparison.notes.items())]),
+        Markup("<small>{}</small>").format(_MEANINGS),
+        *([" ".join(notes)] if notes else []),
         Exhibit(
             "paired_differences",
             f"{name_of(winner)} against each rival",

@@ -12,6 +12,7 @@ from loanwood.report.bands import SMALLEST_GROUP, band_means
 from loanwood.settings.models import Costs
 
 _SHARES = np.linspace(0, 1, 101)
+_LOANS_IN_A_FINER_GROUP = 150
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,19 @@ class Curves:
 
 
 def calibration(comparison: Comparison) -> pd.DataFrame:
-    """Predicted and observed default rates in up to ten equal groups of rising risk, by model."""
+    """Predicted and observed default rates in up to ten equal groups of rising risk, by model.
+
+    Where defaults are rare, most of the range lies in the riskiest tenth, so a large book's is cut finer.
+    """
     loans = len(comparison.defaulted)
     groups = min(10, max(1, loans // (2 * SMALLEST_GROUP)))
-    bands = np.arange(loans) * groups // loans
+    finer = [share for share in (0.95, 0.98, 0.99) if (1 - share) * loans >= _LOANS_IN_A_FINER_GROUP]
+    bands = np.searchsorted([*np.arange(1, groups) / groups, *finer], (np.arange(loans) + 0.5) / loans)
     tables = []
     for key, probability in comparison.held_out.items():
         # Ties are broken at random, since a file may be sorted by outcome.
         shuffled = np.random.default_rng(0).permutation(loans)
         order = shuffled[np.argsort(probability.to_numpy()[shuffled])]
         means = band_means(bands, predicted=probability.to_numpy()[order], observed=comparison.defaulted[order])
-        tables.append(pd.DataFrame({"model": key, "group": np.arange(1, groups + 1)} | means))
+        tables.append(pd.DataFrame({"model": key, "group": np.arange(bands[-1] + 1) + 1} | means))
     return pd.concat(tables, ignore_index=True)

@@ -15,7 +15,7 @@ from loanwood.report.run import Run
 
 _BANDS = 6
 _LEVELS = 11
-_COLUMNS_BANDED = 24
+_COLUMNS_BANDED = 30
 _COLUMNS_CORRELATED = 12
 _CORRELATION_CELLS = 2_000_000
 
@@ -145,7 +145,6 @@ def _draw_bands(table: pd.DataFrame) -> Markup:
         "bands",
         columns=top.groupby("column", sort=False),
         overall=np.average(top.default_rate, weights=top.loans),
-        highest=top.default_rate.max(),
         total=len(columns),
     )
 

@@ -37,6 +37,8 @@ def draw_depths(table: pd.DataFrame) -> Markup:
         "depths",
         rows=zip(top.index, counts, top.mean_min_depth, strict=True),
         trees=counts[0].sum(),
+        shown=len(top),
+        total=len(table),
         shades=shades,
         legend={label: (shade, "area") for label, shade in zip(labels, shades, strict=True)},
     )

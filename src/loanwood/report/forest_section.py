@@ -18,7 +18,8 @@ _HEADINGS = MEASURES | {
 def forest_exhibits(study: ForestStudy) -> list[Exhibit]:
     measures = study.measures
     importances = ["error_increase", "accuracy_decrease", "gini_decrease"]
-    formats = {"*": ".4f", "gini_decrease": ",.1f"}
+    decimals = 4 if measures.error_increase.max() > 0.01 else 5
+    formats = {"*": f".{decimals}f", "gini_decrease": ",.1f"}
     return [
         Exhibit(
             "importance",

@@ -1,6 +1,7 @@
 """The top of the report: which model won, and what it does to the loans."""
 
 from loanwood.evaluation.metrics import COUNTS
+from loanwood.models.candidates import FORESTS
 from loanwood.report.model_names import name_of, spelt_out
 from loanwood.report.run import Run
 
@@ -9,8 +10,11 @@ def answer(run: Run) -> str:
     key, board = run.model.fitted.key, run.comparison.leaderboard
     recall, refused = _rates(run)
     saving = _saving(run, "accept_all")
-    others = len(run.comparison.held_out.columns) - 1
-    opening = "won" if others else "is the only model compared"
+    opening = "won"
+    if len(run.comparison.held_out.columns) == 1:
+        opening = "is the only model compared"
+    elif board.index[0] not in FORESTS and run.settings.models.winner_from == "forest":
+        opening = "won among the forests"
     text = (
         f"{spelt_out(key)} {opening}. On loans that it had not seen, it catches {recall:.0%} of defaults "
         f"and turns away {refused:.0%} of good loans. That costs {_less_or_more(saving)} than accepting everyone"

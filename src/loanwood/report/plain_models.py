@@ -51,7 +51,7 @@ def _odds_exhibit(logistic: LinearModel, loans: Loans, ranking: Sequence[str]) -
 
 
 def odds_ratios(logistic: LinearModel, inputs: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """Each column's common values against its middle number, or its largest category."""
+    """Each column's common values against the one nearest its median, or its largest category."""
     grids = {
         name: common_values(values, _NUMBERS_TRIED if values.dtype.kind == "f" else _LEVELS_TRIED)
         for name, values in inputs.items()
@@ -61,8 +61,9 @@ def odds_ratios(logistic: LinearModel, inputs: pd.DataFrame, columns: Sequence[s
     effects = dict(zip(inputs, logistic.contributions(tried).T, strict=True))
     rows = []
     for name in columns:
-        labels, known = list(grids[name]), tried[name].count()
-        base = max(known - 1, 0) // 2 if inputs[name].dtype.kind == "f" else 0
+        labels, base = list(grids[name]), 0
+        if inputs[name].dtype.kind == "f" and tried[name].count():
+            base = int((tried[name] - inputs[name].median()).abs().argmin())
         for place, label in enumerate(labels):
             if place != base:
                 log_odds = float(effects[name][place] - effects[name][base])

@@ -94,19 +94,19 @@ def _add_losses(
             kept = 0
             for j in range(walking):
                 k = live[j]
-                node, i = nodes[detour_at[k]], np.uint64(detour[k] >> 16)
+                node, loan = nodes[detour_at[k]], np.uint64(detour[k] >> 16)
                 column = node & COLUMN_MASK
-                row = rows[i] + (donors[i] - rows[i]) * (column == detour[k] & COLUMN_MASK)
+                row = rows[loan] + (donors[loan] - rows[loan]) * (column == detour[k] & COLUMN_MASK)
                 at = np.uint64(detour_at[k] + step(node, rules, codes[np.uint64(row), column]))
                 detour_at[k], live[np.uint64(kept)] = at, k
                 kept += nodes[at] != 0
             walking = kept
 
         for k in range(detours):
-            i, column = np.uint64(detour[k] >> 16), np.uint64(detour[k] & COLUMN_MASK)
-            turned[i, column] = False
-            outcome = np.float64(defaulted[np.uint64(rows[i])])
-            before, after = abs(outcome - value[leaves[i]]), abs(outcome - value[detour_at[k]])
+            loan, column = np.uint64(detour[k] >> 16), np.uint64(detour[k] & COLUMN_MASK)
+            turned[loan, column] = False
+            outcome = np.float64(defaulted[np.uint64(rows[loan])])
+            before, after = abs(outcome - value[leaves[loan]]), abs(outcome - value[detour_at[k]])
             # A tie is half a vote.
             losses[0, column] += 0.5 * ((after > 0.5) + (after >= 0.5) - (before > 0.5) - (before >= 0.5))
             losses[1, column] += after * after - before * before
