@@ -39,8 +39,14 @@ class _QuickModels:
         return area, columns[reliance.argmax()]
 
     def _forest(self, columns: list[int]) -> tuple[float, np.ndarray]:
-        options = {"columns_per_split": min(1 + len(columns) // 3, 60), "node_size": len(self.defaulted) // 200}
-        forest = grow_forest(self.binned.take_columns(columns), self.defaulted, 60, groups=self.groups, **options)
+        binned, per_split, size = (
+            self.binned.take_columns(columns),
+            min(1 + len(columns) // 3, 60),
+            len(self.binned) // 200,
+        )
+        forest = grow_forest(
+            binned, self.defaulted, 60, columns_per_split=per_split, node_size=size, groups=self.groups
+        )
         return auc(self.defaulted, np.nan_to_num(forest.out_of_bag())), gini_decrease(forest.trees, len(columns))
 
     def _logistic(self, columns: list[int]) -> tuple[float, np.ndarray]:

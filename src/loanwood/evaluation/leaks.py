@@ -70,7 +70,7 @@ def _bands(cells: pd.Series) -> np.ndarray:
     count = int(np.clip(len(known) // _LEAST_LOANS, 4, _BANDS))
     edges, repeats = np.unique(known[np.linspace(0, len(known) - 1, count + 1).astype(int)], return_counts=True)
     if len(distinct := known[np.r_[True, known[1:] != known[:-1]]]) <= count:
-        edges, repeats = distinct, np.ones(len(distinct))
+        edges, repeats = distinct, np.ones(len(distinct), np.int64)
     edges = np.union1d(edges, np.nextafter(edges[repeats > 1], -np.inf))
     return np.where(np.isnan(numbers), 0, 1 + np.searchsorted(edges, numbers))
 

@@ -1,6 +1,7 @@
 """A forest that grows by batches, and says from its out-of-bag scores how deep and how large it should be."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,12 @@ class Growing:
         self.defaulted = training.defaulted[self.rows]
         self._sums, self._counts = np.zeros((2, len(self.sizes), len(self.rows))), np.zeros((2, len(self.rows)))
         self._batch = math.ceil(_DRAWS_BETWEEN_STOPS / draws / max(1, columns_per_split / 4))
-        self._options = {"columns_per_split": columns_per_split, "criterion": criterion, "max_draws": draws}
-        fixed = {"groups": training.groups, "seed": training.seed, "threads": training.threads}
+        self._options: dict[str, Any] = {
+            "columns_per_split": columns_per_split,
+            "criterion": criterion,
+            "max_draws": draws,
+        }
+        fixed: dict[str, Any] = {"groups": training.groups, "seed": training.seed, "threads": training.threads}
         self.forest = grow_forest(training.binned, training.defaulted, 1, node_size=least, **self._options, **fixed)
         self._counted = 0
         self.grow_to(trees)

@@ -5,6 +5,7 @@ column is then stretched by how much it says about default, or the many that say
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 from loanwood.models.encoding import learn_terms
 from loanwood.models.interruption import stop_if_asked
 from loanwood.models.training import Learnt, Training, unseen_scores
+from loanwood.scorer.predictor import Predictor
 from loanwood.scorer.terms import Terms
 
 _COUNTS = np.array([3, 7, 15, 30, 60, 120, 240])
@@ -37,7 +39,7 @@ class Neighbourhood:
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """It holds borrowers' rows, so it is never stored."""
+    """It holds borrowers' rows, so it only scores, and is never stored."""
 
     terms: Terms
     neighbourhood: Neighbourhood
@@ -59,4 +61,4 @@ def learn(training: Training) -> Learnt:
     best = int(signal.argmax())
     kept, spared = training.refit_split(rows)
     model = Neighbours(terms, Neighbourhood(terms, table[kept], defaulted[kept]), int(_COUNTS[best]))
-    return Learnt(model, "share", rows, shares[best], {"neighbours": model.count}, spared=spared)
+    return Learnt(cast(Predictor, model), "share", rows, shares[best], {"neighbours": model.count}, spared=spared)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from loanwood.models.encoding import learn_terms
 from loanwood.models.newton import minimise, squared_hinge_loss
 from loanwood.models.splits import sample
 from loanwood.models.training import Learnt, Training, unseen_scores
+from loanwood.scorer.predictor import Predictor
 from loanwood.scorer.terms import Terms
 
 MOST_ROWS_EXACT = 2000
@@ -19,7 +21,7 @@ _C = 0.5
 
 @dataclass(frozen=True, eq=False)
 class KernelMachine:
-    """Its landmarks are borrowers' rows, so it is never stored."""
+    """Its landmarks are borrowers' rows, so it only scores, and is never stored."""
 
     terms: Terms
     landmarks: np.ndarray
@@ -64,7 +66,9 @@ def learn(training: Training) -> Learnt:
     kept, spared = training.refit_split(rows)
     machine = KernelMachine(terms, landmarks, gamma, *fit(kept))
     note = "" if exact else f"Nystroem approximation with {LANDMARKS} landmarks"
-    return Learnt(machine, "margin", rows, scores, {"C": _C, "gamma": gamma, "exact": exact}, note, spared)
+    return Learnt(
+        cast(Predictor, machine), "margin", rows, scores, {"C": _C, "gamma": gamma, "exact": exact}, note, spared
+    )
 
 
 _Fit = Callable[[np.ndarray], tuple[np.ndarray, float]]

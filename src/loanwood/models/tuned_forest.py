@@ -78,4 +78,4 @@ def _search(training: Training) -> tuple[Growing, list[Tried]]:
 
 
 def _step_down(node_size: int, steps: int) -> int:
-    return int(NODE_SIZES[max(np.searchsorted(NODE_SIZES, node_size) - steps, 0)])
+    return int(NODE_SIZES[max(int(np.searchsorted(NODE_SIZES, node_size)) - steps, 0)])

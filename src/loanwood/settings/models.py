@@ -12,8 +12,8 @@ MODELS = (*USUAL_MODELS, "knn", "mlp")
 
 
 class Costs(Section):
-    missed_default: float = Field(5, gt=0)
-    refused_good: float = Field(1, gt=0)
+    missed_default: float = Field(default=5, gt=0)
+    refused_good: float = Field(default=1, gt=0)
 
     @property
     def cut(self) -> float:
@@ -27,7 +27,7 @@ class Models(Section):
     compare: Texts = USUAL_MODELS
     rank_by: Literal["cost", "auc", "log_loss"] = "cost"
     # Every pydantic model inherits a `register` method, so the field has a name of its own.
-    winner_from: Literal["forest", "any"] = Field("forest", alias="register")
+    winner_from: Literal["forest", "any"] = Field(default="forest", alias="register")
     cut: Literal["cost", "keep_accuracy"] = "cost"
     segment: str | None = None
     cs_rf_form: Literal["calibrated", "published"] = "calibrated"
