@@ -19,9 +19,9 @@ from loanwood.evaluation.refit import refit
 from loanwood.evaluation.spreading import on_threads
 from loanwood.evaluation.sweep import sweep_costs
 from loanwood.evaluation.trials import Bench, plan, run_job
+from loanwood.interruption import stop_if_asked
 from loanwood.models import logistic
 from loanwood.models.candidates import CANDIDATES
-from loanwood.models.interruption import stop_if_asked
 from loanwood.settings.models import MODELS
 
 

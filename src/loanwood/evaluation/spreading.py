@@ -9,7 +9,7 @@ from typing import Any
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from loanwood.models.interruption import obey
+from loanwood.interruption import obey
 
 Spread = Callable[[Callable[[Any, Any], Any], Any, Sequence[Any]], Iterable[Any]]
 """`spread(function, shared, jobs)` yields each `function(shared, job)`, in any order."""

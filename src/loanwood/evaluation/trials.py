@@ -12,8 +12,8 @@ from loanwood import progress
 from loanwood.data.loans import Loans
 from loanwood.evaluation.fitting import Sample, draw, fit, sample_size
 from loanwood.evaluation.spreading import Spread, on_threads, one_blas_thread
+from loanwood.interruption import stop_if_asked
 from loanwood.models.candidates import CANDIDATES, FORESTS
-from loanwood.models.interruption import stop_if_asked
 from loanwood.scorer.predictor import Fitted
 from loanwood.settings import Settings
 

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import xgboost
 
+from loanwood.interruption import stop_if_asked
 from loanwood.models.encoding import common_levels
-from loanwood.models.interruption import stop_if_asked
 from loanwood.models.newton import log_loss
 from loanwood.models.training import Learnt, Training
 from loanwood.scorer.boosting import BoostedTrees, Levels, as_matrix, feature_types
 from loanwood.scorer.text import match_column
 
-_MOST_LEVELS = 250
+_MOST_LEVELS, _COLUMNS_PER_TREE = 250, 200
 _FIXED = {
     "objective": "binary:logistic",
     "subsample": 0.7,
@@ -61,12 +61,14 @@ def learn(training: Training) -> Learnt:
         return xgboost.QuantileDMatrix(matrix[rows], defaulted[rows], ref=like, enable_categorical=True, **options)
 
     options = _FIXED | _constraints(training) | {"seed": training.seed, "nthread": training.threads}
-    options |= {"colsample_bynode": max(0.3, min(1, 2 / len(levels))), "colsample_bytree": min(1, 200 / len(levels))}
+    options["colsample_bytree"] = min(1, _COLUMNS_PER_TREE / len(levels))
+    options["colsample_bynode"] = max(0.3, min(1, 2 / len(levels)))
     splits = training.inner_splits(costly=True)
     rows = np.concatenate([test for _, test in splits])
     inner = [(learnt_from := table(known), table(test, learnt_from)) for known, test in splits]
 
-    pace = _SHORT_STEPS if training.rarer >= _OUTCOMES_FOR_SHORT_STEPS else _LONG_STEPS
+    narrow = len(levels) <= _COLUMNS_PER_TREE
+    pace = _SHORT_STEPS if narrow and training.rarer >= _OUTCOMES_FOR_SHORT_STEPS else _LONG_STEPS
     depths = (3, 6) if training.rarer >= _OUTCOMES_TO_TUNE_DEPTH else (4,)
     tried = {
         depth: _stop_early(options | {"max_depth": depth}, pace, inner, defaulted[rows])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from loanwood.models.interruption import stop_if_asked
+from loanwood.interruption import stop_if_asked
 from loanwood.models.ranks import auc
 from loanwood.models.splits import sample
 from loanwood.models.training import Training

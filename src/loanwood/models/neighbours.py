@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
+from loanwood.interruption import stop_if_asked
 from loanwood.models.encoding import learn_terms
-from loanwood.models.interruption import stop_if_asked
 from loanwood.models.training import Learnt, Training, unseen_scores
 from loanwood.scorer.predictor import Predictor
 from loanwood.scorer.terms import Terms

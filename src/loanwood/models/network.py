@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 
+from loanwood.interruption import stop_if_asked
 from loanwood.models.encoding import learn_terms
-from loanwood.models.interruption import stop_if_asked
 from loanwood.models.newton import log_loss
 from loanwood.models.training import Learnt, Training
 from loanwood.scorer.network import Network

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loanwood.models.interruption import stop_if_asked
+from loanwood.interruption import stop_if_asked
 from loanwood.scorer.calibration import probability_of
 
 Loss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from loanwood.models.interruption import stop_if_asked
 from loanwood.models.training import Learnt, Training, unseen_scores
 from loanwood.scorer.trees import TreeEnsemble
 from loanwood.trees.c5 import fit_c5
@@ -23,7 +22,6 @@ def learn_c5(training: Training) -> Learnt:
     trials = int(np.clip(_CELLS_FOR_ALL_TRIALS // training.inputs.size, _FEWEST_TRIALS, _MOST_TRIALS))
 
     def fit(rows: np.ndarray) -> TreeEnsemble:
-        stop_if_asked()
         return fit_c5(binned.take(rows), defaulted[rows], trials=trials, seed=training.seed)
 
     rows, scores = unseen_scores(training, lambda known, test: fit(known).trees.score(binned.codes[test]), costly=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loanwood.models.interruption import stop_if_asked
+from loanwood.interruption import stop_if_asked
 from loanwood.scorer.calibration import Calibration
 from loanwood.scorer.compiling import kernel
 from loanwood.trees.forest import Forest

@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from loanwood.errors import InputError
+from loanwood.interruption import stop_if_asked
 from loanwood.scorer.trees import TreeEnsemble, Trees
 from loanwood.trees.binning import Binned
 from loanwood.trees.grower import Growth, grow_trees
@@ -56,6 +57,7 @@ def fit_c5(
     trees: list[Trees] = []
     current, most_splits = cases, None
     for tree_seed in tree_seeds(seed, trials)[:, None]:
+        stop_if_asked()
         tree = learner.tree(current, tree_seed, most_splits)
         if trials == 1:
             return TreeEnsemble(binned.bins, tree)
