@@ -80,19 +80,6 @@ def test_it_is_stored_without_pickle(ensemble):
     assert (TreeEnsemble.from_arrays(dict(np.load(file))).score(LOANS) == ensemble.score(LOANS)).all()
 
 
-@pytest.mark.parametrize(
-    ("cells", "text"),
-    [
-        ([1, 2, 2, np.nan], "x <= 1.5 or blank"),
-        ([np.nan, 1, 2, np.nan], "x is blank"),
-        (["a", "b", "b", "c"], "x is a or c"),
-    ],
-)
-def test_a_split_is_put_in_words(cells, text):
-    binned, defaulted = bin_table(pd.DataFrame({"x": [*cells, cells[1]] * 20})), np.tile([0, 1, 1, 0, 1], 20)
-    assert fit_cart(binned, defaulted).ensemble.split_text(0) == text
-
-
 @pytest.mark.parametrize("damage", [lambda a: a[:-1], lambda a: a[None], lambda a: a.astype(object), None])
 def test_a_missing_short_or_retyped_array_is_refused(arrays, damage):
     for name, array in arrays.items():

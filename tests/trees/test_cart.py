@@ -27,8 +27,9 @@ def test_pruning_equals_scikit_learns(alpha):
 def test_cross_validation_finds_the_true_tree():
     table, defaulted = simulated(5000)
     ensemble = fit_cart(bin_table(table), defaulted).ensemble
-    splits = [ensemble.split_text(node) for node in np.flatnonzero(ensemble.trees.nodes)]
-    assert [text.removesuffix(" or blank") for text in splits] == ["x0 <= 49.5", "x1 <= 29.5"]
+    splits = np.flatnonzero(ensemble.trees.nodes)
+    assert ensemble.trees.column[splits].tolist() == [0, 1]
+    assert [ensemble.trees.right_codes(node)[1:].argmax() for node in splits] == [50, 30]
 
 
 def test_held_out_scores_are_those_of_each_folds_own_pruned_tree():

@@ -40,7 +40,7 @@ class TreeClassifier(ClassifierMixin, BaseEstimator):
     """A two-class estimator. A subclass supplies `_learn`, in which "defaulted" means `classes_[1]`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "class_weight": [dict, StrOptions({"balanced", "balanced_subsample"}), None],
         "oob_score": ["boolean", callable],
         "random_state": ["random_state"],
     }
@@ -79,7 +79,7 @@ class TreeClassifier(ClassifierMixin, BaseEstimator):
         if sample_weight is None and class_weight is None:
             return None
         weights = _check_sample_weight(sample_weight, table, dtype=np.float64, ensure_non_negative=True)
-        if class_weight == "balanced":
+        if isinstance(class_weight, str):
             second = (y == self.classes_[1]).astype(int)
             weights = weights * weights.sum() / (2 * np.maximum(np.bincount(second, weights), 1e-300)[second])
         elif class_weight is not None:

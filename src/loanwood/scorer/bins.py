@@ -62,7 +62,7 @@ class Bins:
                 values = np.require(table[rows, columns], np.float64, ["C", "W"])
                 encode(values, self.edges, self._guides, codes[rows], columns.start)
 
-        blocks = spans(len(table), BLOCK_ROWS, threads if table.size > BLOCK_CELLS else 1)
+        blocks = spans(len(table), max(BLOCK_ROWS, BLOCK_CELLS // table.shape[1]), threads if table.size > BLOCK_CELLS else 1)
         list(in_threads(encode_rows, blocks, threads))
         return codes
 

@@ -185,17 +185,6 @@ class TreeEnsemble:
         """Each row adds up to the loan's score, less the mean value of the roots."""
         return self.trees.contributions(self.bins.apply(inputs))
 
-    def split_text(self, node: int) -> str:
-        """Which loans a split sends left, such as "amount <= 2500 or blank"."""
-        column, left = self.trees.column[node], ~self.trees.right_codes(node)
-        name, blank = self.bins.names[column], ["blank"] if left[BLANK] else []
-        if self.bins.is_category[column]:
-            levels = [level for code, level in enumerate(self.bins.levels[column], FIRST_LEVEL) if left[code]]
-            return f"{name} is " + " or ".join(levels + ["other"] * int(left[OTHER]) + blank)
-        if not left[1]:
-            return f"{name} is blank"
-        return " or ".join([f"{name} <= {self.bins.edges[column, left[1:].sum() - 1]:.10g}", *blank])
-
     def to_arrays(self) -> dict[str, np.ndarray]:
         return self.bins.to_arrays() | self.trees.to_arrays()
 

@@ -34,7 +34,7 @@ def fit_c5(
     winnow: bool = False,
     seed: int = 0,
 ) -> TreeEnsemble:
-    """Up to `trials` trees. A weight counts as so many cases.
+    """Up to `trials` trees. A weight counts as so many cases, though weights that average under 1 are scaled up.
 
     A single tree scores its leaves' smoothed default shares. A boosted tree votes for its leaf's class with the
     leaf's confidence c, scoring (1 + c) / 2 for a default and (1 - c) / 2 otherwise. `costs`, of a missed default
@@ -42,6 +42,7 @@ def fit_c5(
     """
     defaulted, (rows, columns) = np.asarray(defaulted, bool), binned.codes.shape
     cases = np.ones(rows) if weights is None else np.asarray(weights, np.float64)
+    cases = cases / min(cases[cases > 0].mean(), 1)
     if costs is not None and trials > 1:
         raise InputError("Error costs are for a single tree. Use one trial, or boost and cut the probability.")
     growth = Growth(

@@ -41,7 +41,9 @@ def bootstrap_sampling(rows: int, weights: np.ndarray | None, groups: np.ndarray
     """
     borrower, borrowers = number_borrowers(rows, groups)
     chances = _NONE
-    if weights is not None and borrowers == rows:
+    if weights is not None and weights.min() == weights.max():
+        weights = None
+    elif weights is not None and borrowers == rows:
         chances, weights = np.cumsum(weights, dtype=np.float64), None
     draws = max(round(draws * borrowers / rows), 1)
     # One borrower may hold nearly all the weight, and be drawn many times.
