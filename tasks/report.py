@@ -34,7 +34,7 @@ def model_report(
     model: Model | str | None = None,
     workspace: Workspace | str | Path | None = None,
     pairs: Sequence[Pair] = (),
-    sensitivity: bool = True,
+    full: bool = True,
 ) -> Page:
     """The report on `NAME[/VERSION]`, by default the champion. Its `tables` are DataFrames, by name.
 
@@ -53,7 +53,7 @@ def model_report(
     promotion = _promotion(open_store(workspace), model)
     run = Run(loans, settings, comparison, model, promotion, _departures(model, loans, comparison))
     with stage("Explaining the model"):
-        return build_report(run, FULL if sensitivity else BRIEF, pairs)
+        return build_report(run, FULL if full else BRIEF, pairs)
 
 
 def publish(store: Store, model: Model, page: Page) -> Path:

@@ -1,5 +1,6 @@
 """The model report: its sections in order, and how much of each a run can afford."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -51,7 +52,9 @@ def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> 
     forest, about_forest = explained_forest(run)
     study = ForestStudy(forest, scope.shuffled_loans)
     ranking = list(study.measures.index)
-    command = Markup("<code>loanwood report --model {}/{}</code>").format(model.name, model.version)
+    reference = f"{model.name}/{model.version}"
+    quoted = reference if re.fullmatch(r"[\w./-]+", reference) else f'"{reference}"'
+    command = Markup("<code>loanwood report --model {}</code>").format(quoted)
     if len(forest.binned) > 2.7 * scope.shuffled_loans:
         about_forest += f" Each tree's shuffling test used a sample of {scope.shuffled_loans:,} of its unseen loans."
     inside = [

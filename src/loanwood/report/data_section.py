@@ -115,6 +115,8 @@ def _facts(run: Run) -> pd.DataFrame:
         )
     if loans.borrowers is not None:
         facts["Borrowers"] = f"{loans.borrowers.nunique():,}"
+    inputs = loans.inputs.shape[1]
+    facts["Columns"] = f"{inputs:,} used as inputs, and {len(loans.schema.columns) - inputs:,} not"
     facts["Rows left out"] = "; ".join(f"{reason}: {count:,}" for reason, count in loans.left_out.items()) or "None"
     facts["Notices"] = " ".join(loans.notices) or None
     return facts_table(facts)
@@ -151,6 +153,6 @@ def _draw_bands(table: pd.DataFrame) -> Markup:
 
 def _draw_correlations(table: pd.DataFrame) -> Markup:
     numbers = range(1, len(table) + 1)
-    names = [f"{name} \N{MIDDLE DOT} {number}" for number, name in zip(numbers, table.index, strict=True)]
+    names = [f"{name} ({number})" for number, name in zip(numbers, table.index, strict=True)]
     values = np.where(np.eye(len(table), dtype=bool), np.nan, table)
-    return Matrix(".2f", (0, 0.8))(pd.DataFrame(values, names, numbers))
+    return Matrix(".2f", (0, 0.8))(pd.DataFrame(values, names, [f"({number})" for number in numbers]))

@@ -51,7 +51,7 @@ class Effects:
                 table = table.take(np.argsort(table.mean(axis=1 - axis).to_numpy()), axis=axis)
         return Exhibit(
             f"map_{number}",
-            f"{shortened(down, 24)} with {shortened(across, 24)}",
+            f"{shortened(down, 40)} with {shortened(across, 40)}",
             "The mean probability of default with both values set; darker is riskier.",
             table,
             _draw_map,
@@ -65,7 +65,8 @@ class Effects:
 
 def _draw_map(table: pd.DataFrame) -> Markup:
     low, high = table.min(axis=None), table.max(axis=None)
-    short = table.rename(index=lambda label: shortened(label, 40), columns=lambda label: shortened(label, 24))
+    short = table.rename(index=lambda label: shortened(label, 30), columns=lambda label: shortened(label, 20))
+    short.index.name = shortened(table.index.name, 26)
     return Matrix(".0%" if high - low > 0.15 else ".1%", (low, high), RED)(short)
 
 

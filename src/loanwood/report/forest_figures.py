@@ -21,7 +21,7 @@ MEASURES = {
 _DEPTH_SHADES = ["#0f3057", "#1f5a96", "#3585b5", "#52b0b8", "#8fd0b5", "#cfe6ad", "#f0e3a1", "#e8c080", "#d9995f"]
 _COLUMNS_BY_DEPTH = 15
 _NUMBERED = 8
-_POINTS = 150
+MOST_POINTS = 150
 
 
 def draw_depths(table: pd.DataFrame) -> Markup:
@@ -87,7 +87,7 @@ def draw_pairs(table: pd.DataFrame) -> Chart:
 
 def _thinned(columns: int) -> np.ndarray:
     """The leading columns, and an even spread of the rest."""
-    return np.union1d(np.arange(min(columns, _POINTS // 3)), np.linspace(0, columns - 1, _POINTS).astype(int))
+    return np.union1d(np.arange(min(columns, MOST_POINTS // 3)), np.linspace(0, columns - 1, MOST_POINTS).astype(int))
 
 
 def _numbered_points(chart: Chart, x: pd.Series, y: pd.Series, areas: pd.Series, colours: np.ndarray) -> Markup:

@@ -3,7 +3,7 @@
 import pandas as pd
 from markupsafe import Markup
 
-from loanwood.report.forest_figures import MEASURES, draw_depths, draw_pairs, draw_structure, draw_value
+from loanwood.report.forest_figures import MEASURES, MOST_POINTS, draw_depths, draw_pairs, draw_structure, draw_value
 from loanwood.report.forest_study import ForestStudy
 from loanwood.report.markup import Table
 from loanwood.report.page import Exhibit
@@ -20,6 +20,7 @@ def forest_exhibits(study: ForestStudy) -> list[Exhibit]:
     importances = ["error_increase", "accuracy_decrease", "gini_decrease"]
     decimals = 4 if measures.error_increase.max() > 0.01 else 5
     formats = {"*": f".{decimals}f", "gini_decrease": ",.1f"}
+    dot = "a column" if len(measures) <= MOST_POINTS else "a leading column, or one of a sample of the rest"
     return [
         Exhibit(
             "importance",
@@ -69,7 +70,7 @@ def forest_exhibits(study: ForestStudy) -> list[Exhibit]:
         Exhibit(
             "measure_pairs",
             "The measures, pair by pair",
-            "Each dot is a column; where the correlation opposite is near 1 or \N{MINUS SIGN}1, two measures agree.",
+            f"Each dot is {dot}; where the correlation opposite is near 1 or \N{MINUS SIGN}1, two measures agree.",
             measures[list(MEASURES)],
             draw_pairs,
             half=True,
@@ -85,8 +86,8 @@ def forest_exhibits(study: ForestStudy) -> list[Exhibit]:
         Exhibit(
             "interactions",
             "Interactions",
-            "Two columns work together where, in many trees, the second comes sooner after the first "
-            "than it does from the top of the tree.",
+            "The commonest sequences of splits; a column that comes much sooner after another than it does from the "
+            "top of a tree may work together with it.",
             study.interactions(),
             _draw_interactions,
         ),

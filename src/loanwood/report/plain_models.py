@@ -30,14 +30,13 @@ def plain_model_exhibits(run: Run, ranking: Sequence[str]) -> list[Exhibit]:
 
 
 def _tree_exhibit(cart: TreeEnsemble, loans: Loans) -> Exhibit:
-    return Exhibit(
-        "cart_tree",
-        "The CART tree",
-        "A single tree, for comparison: follow a loan from left to right to the default rate of loans like it; "
-        "three dots mark a branch that goes on.",
-        tree_table(cart, loans),
-        _draw_tree,
-    )
+    table = tree_table(cart, loans)
+    reading = "A single tree, for comparison: follow a loan from left to right to the default rate of loans like it"
+    if len(table) == 1:
+        reading = "A single tree found no split that was both worth keeping and large enough to show"
+    elif table.splits_further[~table.node.isin(table.parent)].any():
+        reading += "; three dots mark a branch that goes on"
+    return Exhibit("cart_tree", "The CART tree", f"{reading}.", table, _draw_tree)
 
 
 def _odds_exhibit(logistic: LinearModel, loans: Loans, ranking: Sequence[str]) -> Exhibit:

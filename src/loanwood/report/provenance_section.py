@@ -76,9 +76,10 @@ def _limits(run: Run) -> Iterator[tuple[str, str]]:
     if run.model.provenance.get("simulated"):
         yield "Simulated", "The loans are simulated. The model must not decide real loans."
     margin = 1.96 * auc_standard_error(loans.defaulted, comparison.held_out[key].to_numpy())
+    fixed = f", which fix its AUC to about ±{margin:.3f} (95%)" if margin > 0 else ""
     yield (
         "Uncertainty",
-        f"It rests on {loans.defaulted.sum():,} defaults, which fix its AUC to about ±{margin:.3f} (95%). "
+        f"It rests on {loans.defaulted.sum():,} defaults and {(~loans.defaulted).sum():,} good loans{fixed}. "
         "The figures are those of the same method trained on nine tenths of the loans; "
         "the registered model was then trained on all of them.",
     )

@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from loanwood.data.labelling import label_table
+from loanwood.evaluation.comparison import compare_models
+from loanwood.evaluation.refit import refit
+from loanwood.report.run import Run
+from loanwood.scorer.model import Model
+from loanwood.scorer.text import as_table
+from loanwood.settings import Settings
+
+
+@pytest.fixture(scope="session")
+def invent():
+    """Loans whose outcome `bad` depends on `debt` and `purpose` alone."""
+
+    def invent(count, seed=0):
+        random = np.random.default_rng(seed)
+        table = pd.DataFrame(
+            {
+                "debt": random.normal(size=count).round(4),
+                "purpose": random.choice(["car", "home", "travel"], count),
+                "income": np.where(random.random(count) < 0.1, np.nan, random.lognormal(10, 0.4, count).round(2)),
+                "sex": random.choice(["F", "M"], count),
+            }
+        )
+        risk = 1.2 * table.debt + 1.5 * (table.purpose == "travel") - 1.2
+        return table.assign(bad=(random.logistic(size=count) < risk).astype(int))
+
+    return invent
+
+
+@pytest.fixture(scope="session")
+def run_on():
+    def run_on(table, provenance=None, **models):
+        settings = Settings().changed(
+            target={"column": "bad", "default": "1"}, columns={"protected": "sex"}, models={"compare": "rf"} | models
+        )
+        loans = label_table(as_table(table), settings)
+        comparison = compare_models(loans, settings)
+        fitted = refit(loans, comparison.winner, settings)
+        model = Model(loans.schema, fitted, provenance=provenance or {}, name="loans", version=1)
+        return Run(loans, settings, comparison, model, "It is the champion.")
+
+    return run_on
