@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from loanwood.data.names import words_of as words
-from loanwood.data.names import suggests
+from loanwood.data.names import suggests, words_of
 from loanwood.scorer.numbers import read_figures
 from loanwood.scorer.text import Distinct, key, match_column
 
@@ -56,7 +55,7 @@ def guess_history(cells: pa.Table, loan_cells: pa.Table | None = None) -> dict[s
         if role == "months_unpaid" and "days_unpaid" in guess:
             continue
         names = spare + loan_names if role == "fund" else spare
-        named = (name for pattern in patterns for name in names if re.search(pattern, words(name)))
+        named = (name for pattern in patterns for name in names if re.search(pattern, words_of(name)))
         if found := next((name for name in named if role == "fund" or _could_be(role, cells[name])), None):
             guess[role] = found
             spare = [name for name in spare if name != found]
