@@ -23,7 +23,7 @@ MOST_COLUMNS = 30
 MOST_LOANS = 8_000
 """For each refit to learn from."""
 
-_PARTS = 3
+_PARTS, _WHOLE_FITS = 3, 4
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 2_000, 30_000
 _UNFIT = ArithmeticError, ValueError
 
@@ -33,7 +33,7 @@ class _Refit:
     job: Job
     tuned: dict[str, Fitted]
     """The job's models as fitted with every column."""
-    without: str | None
+    columns: tuple[str, ...]
 
 
 def drop_column_sensitivity(
@@ -48,19 +48,26 @@ def drop_column_sensitivity(
     narrow = replace(loans, inputs=loans.inputs[list(columns)])
     bench = Bench(narrow, groups, deal(loans.defaulted, groups, _PARTS, settings.seed), settings)
     jobs = plan(keys, range(min(_PARTS, -(-_PARTS * _ENOUGH_HELD_OUT // len(loans)))))
-    found: dict[tuple[Job, str | None], dict[str, float]] = {}
-    with progress.stage("Refitting without each column", len(jobs) * (len(columns) + 2)) as advance:
+    names = tuple(columns)
+    # Dropping a column also reshuffles a learner's luck. One lucky fit with every column would make all of them look
+    # needed, so that fit is repeated with the columns in other orders.
+    whole = [names[turn:] + names[:turn] for turn in range(min(_WHOLE_FITS, len(names)))]
+    without = [tuple(name for name in names if name != dropped) for dropped in names]
+    found: dict[tuple[Job, tuple[str, ...]], dict[str, float]] = {}
+    with progress.stage("Refitting without each column", len(jobs) * (1 + len(whole + without))) as advance:
         refits = []
         for job, tuned in on_threads(_tune, bench, jobs):
-            refits += [_Refit(job, tuned, column) for column in (None, *columns)]
+            refits += [_Refit(job, tuned, kept) for kept in whole + without]
             advance()
         for refit, errors in on_threads(_squared_errors, bench, refits):
-            found[refit.job, refit.without] = errors
+            found[refit.job, refit.columns] = errors
             advance()
-    whole, *dropped = (
-        [sum(found[job, column][key] for job in jobs if key in job.keys) for key in keys] for column in (None, *columns)
-    )
-    return pd.DataFrame(np.divide(dropped, whole) - 1, pd.Index(columns, name="column"), list(keys))
+
+    def totals(kept: tuple[str, ...]) -> list[float]:
+        return [sum(found[job, kept][key] for job in jobs if key in job.keys) for key in keys]
+
+    rise = np.array([totals(kept) for kept in without]) / np.mean([totals(kept) for kept in whole], axis=0) - 1
+    return pd.DataFrame(rise, pd.Index(names, name="column"), list(keys))
 
 
 def fused_ranking(sensitivity: pd.DataFrame, gini: pd.Series) -> pd.Series:
@@ -86,7 +93,7 @@ def _tune(bench: Bench, job: Job) -> tuple[Job, dict[str, Fitted]]:
 def _squared_errors(bench: Bench, refit: _Refit) -> tuple[_Refit, dict[str, float]]:
     test = bench.split(refit.job.fold)[1]
     test = test[:: 1 + len(test) // _MOST_HELD_OUT]
-    training, kept = _sample(bench, refit.job).training, [name for name in bench.loans.inputs if name != refit.without]
+    training, kept = _sample(bench, refit.job).training, list(refit.columns)
     given = {name: value for fitted in refit.tuned.values() for name, value in fitted.parameters.items()}
     if "columns_per_split" in given:
         given["columns_per_split"] = min(given["columns_per_split"], len(kept))

@@ -43,6 +43,8 @@ class Effects:
         )
 
     def two_columns(self, number: int, down: str, across: str) -> Exhibit:
+        if self.inputs[down].dtype.kind == "f" and self.inputs[across].dtype.kind != "f":
+            down, across = across, down  # Rows have more room for the names of categories.
         grids = {column: common_values(self.inputs[column], _MAP_SIDE) for column in (down, across)}
         axes = (pd.Index(list(grid), name=column) for column, grid in grids.items())
         table = pd.DataFrame(self._means(grids), *axes)

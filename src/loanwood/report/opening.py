@@ -1,6 +1,7 @@
 """The top of the report: which model won, and what it does to the loans."""
 
 from loanwood.evaluation.metrics import COUNTS
+from loanwood.evaluation.ranking import lead
 from loanwood.models.candidates import FORESTS
 from loanwood.report.model_names import name_of, spelt_out
 from loanwood.report.run import Run
@@ -10,11 +11,11 @@ def answer(run: Run) -> str:
     key, board = run.model.fitted.key, run.comparison.leaderboard
     recall, refused = _rates(run)
     saving = _saving(run, "accept_all")
-    opening = "won"
+    opening, models = "won", run.settings.models
     if len(run.comparison.held_out.columns) == 1:
         opening = "is the only model compared"
-    elif board.index[0] not in FORESTS and run.settings.models.winner_from == "forest":
-        opening = "won among the forests"
+    elif board.index[0] not in FORESTS and lead(run.comparison.per_fold, board.index[0], key, models.rank_by).clear:
+        opening = f"is the best {'forest' if models.winner_from == 'forest' else 'model that can be stored'}"
     text = (
         f"{spelt_out(key)} {opening}. On loans that it had not seen, it catches {recall:.0%} of defaults "
         f"and turns away {refused:.0%} of good loans. That costs {_less_or_more(saving)} than accepting everyone"

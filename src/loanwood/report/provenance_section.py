@@ -26,7 +26,9 @@ def provenance_section(run: Run) -> Section:
         "Seed": run.settings.seed,
         "Versions": ", ".join(f"{name} {version}" for name, version in provenance.get("versions", {}).items()),
     }
-    settings = dict(_flat(run.settings.model_dump(mode="json")))
+    settings = dict(
+        _flat(run.settings.model_dump(mode="json", exclude={"schedule", "monitor", "projection", "dask_scheduler"}))
+    )
     return Section(
         "Provenance",
         [
@@ -40,7 +42,7 @@ def provenance_section(run: Run) -> Section:
             Exhibit(
                 "settings",
                 "Settings",
-                "Every setting in force, as loanwood.toml names it; those left empty are not listed.",
+                "Every setting behind this version, as loanwood.toml names it; those left empty are not listed.",
                 facts_table(settings),
                 lambda table: render("facts", facts=table.value, compact=True),
             ),
