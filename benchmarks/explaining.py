@@ -39,8 +39,8 @@ def main():
     all_depth_measures(small), permutation_importance(small)
 
     deep, fitting = timed(lambda: grow_forest(bin_table(table), defaulted, DEEP_TREES))
-    rows = [(f"depth measures and interactions, {DEEP_TREES} deep trees", timed(lambda: all_depth_measures(deep))[1])]
-    rows[0] += "fitting them", fitting
+    _, measuring = timed(lambda: all_depth_measures(deep))
+    rows = [(f"depth measures and interactions, {DEEP_TREES} deep trees", measuring, "fitting them", fitting)]
 
     # The 8,100 loans left over are as many as a bootstrap of the others leaves out.
     known, unseen = slice(LEARNT_FROM), slice(LEARNT_FROM, None)
@@ -53,9 +53,9 @@ def main():
         )
         rows.append((f"permutation importance, {SHUFFLED_TREES} deep trees", shuffling, rival, seconds))
 
-    print("| work | CPU seconds | against | CPU seconds | times faster |\n|---|---|---|---|---|")
+    print("| Work | Against | Times faster |\n|---|---|---|")
     for work, own, rival, seconds in rows:
-        print(f"| {work} | {own:.2f} | {rival} | {seconds:.2f} | {seconds / own:.1f} |")
+        print(f"| {work} | {rival} | {seconds / own:.0f} |")
     leaders = loans.columns[[ours.accuracy_decrease.argmax(), theirs.importances_mean.argmax()]]
     print(f"\nLeading column: {leaders[0]} here, {leaders[1]} in scikit-learn.")
 

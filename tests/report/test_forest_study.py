@@ -1,3 +1,7 @@
+import re
+from contextlib import chdir
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,19 +9,20 @@ import pytest
 from loanwood import RandomForestClassifier
 from loanwood.report.forest_study import ForestStudy
 
-CLASSIC = {"n_estimators": 400, "max_features": 14, "min_samples_split": 7, "voting": "hard"}
+MANUAL = Path(__file__).resolve().parents[2] / "docs/german-credit-study.md"
 
 
 @pytest.fixture(scope="module")
-def german(shared):
-    loans = pd.read_csv(shared / "data/german.csv").drop(columns="own_telephone")
-    return loans, loans.pop("class") == "bad"
+def example(shared):
+    """The names that the manual's example defines."""
+    (code,) = re.findall(r"```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
+    with chdir(shared / "data"):
+        exec(code, names := {})
+    return names
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_classic_study_is_within_rs_bands(german, seed):
-    study = ForestStudy.of(RandomForestClassifier(**CLASSIC, random_state=seed), *german)
-    vote, measures = study.out_of_bag(), study.measures
+def test_the_manuals_classic_study_is_within_rs_bands(example):
+    vote, measures = example["majority"], example["study"].measures
     assert 0.215 <= 1 - vote.accuracy <= 0.247
     assert 0.088 <= 1 - vote.specificity <= 0.118
     assert 0.485 <= 1 - vote.recall <= 0.575
@@ -26,12 +31,12 @@ def test_the_classic_study_is_within_rs_bands(german, seed):
     assert measures.mean_min_depth["checking_status"] < 0.45
     leading = measures.accuracy_decrease_scaled.nlargest(4).index
     assert set(leading) == {"checking_status", "duration", "credit_amount", "credit_history"}
-    assert study.out_of_bag(cut=1 / 6).cost < 0.62 < vote.cost
+    assert example["by_cost"].cost < 0.62 < 0.7 < vote.cost
 
 
-def test_both_importances_are_near_rs(shared, german):
+def test_both_importances_are_near_rs(shared, example):
     theirs = pd.read_csv(shared / "reference/study_importance.csv", index_col="variable")
-    ours = ForestStudy.of(RandomForestClassifier(**CLASSIC, random_state=0), *german).measures.loc[theirs.index]
+    ours = example["study"].measures.loc[theirs.index]
     np.testing.assert_allclose(ours.accuracy_decrease, theirs.accuracy_decrease_mean, atol=0.003)
     np.testing.assert_allclose(ours.gini_decrease, theirs.gini_decrease_mean, rtol=0.1, atol=0.5)
 

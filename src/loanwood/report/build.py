@@ -73,11 +73,13 @@ def build_report(run: Run, scope: Scope = BRIEF, pairs: Sequence[Pair] = ()) -> 
             "To keep the run quick, this report leaves out sensitivity and the refits for other costs, and explains "
             "the model on smaller samples. To complete it, run " + command + "."
         )
-    month = model.provenance.get("month")
+    subtitle = f"{len(loans):,} loans, {loans.defaulted.sum():,} defaults"
+    subtitle += f", as of {month}" if (month := model.provenance.get("month")) else ""
+    subtitle += "; from only the columns that an offered tape carries" if model.provenance.get("tape_only") else ""
     return Page(
         kind="Model report",
         title=f"{model.name}, version {model.version}",
-        subtitle=f"{len(loans):,} loans, {loans.defaulted.sum():,} defaults" + (f", as of {month}" if month else ""),
+        subtitle=subtitle,
         answer=opening.answer(run),
         headlines=opening.headlines(run),
         warnings=opening.warnings(run),

@@ -128,7 +128,9 @@ def _columns(loans: Loans, ranking: Sequence[str]) -> pd.DataFrame:
     table = pd.DataFrame(
         [(column.name, column.kind, column.note) for column in columns], columns=["column", "type", "reading"]
     )
-    table["blank"] = table.column.map(loans.inputs.isna().mean())
+    known = table.column.map(loans.inputs.count())
+    table["blank"] = 1 - known / len(loans)
+    table.loc[known < SMALLEST_GROUP, "reading"] = "too few values to describe"
     return table
 
 

@@ -54,7 +54,9 @@ def decision_rule(run: Run) -> str:
 def warnings(run: Run) -> list[str]:
     comparison = run.comparison
     failures = [f"{name_of(key)} failed, and is in no table: {why}" for key, why in comparison.failures.items()]
-    return [*run.notices, *failures, *map(spelt_out, comparison.notices)]
+    event = run.settings.history.event if run.settings.history else "default"
+    meaning = f'This model predicts {event.replace("_", " ")}. Wherever this report says "default", read that.'
+    return [*[meaning] * (event != "default"), *run.notices, *failures, *map(spelt_out, comparison.notices)]
 
 
 def _counts(run: Run) -> list[int]:
