@@ -48,8 +48,9 @@ def _months(book: Book) -> Suite:
 
 def _funds(book: Book) -> Suite:
     frame = book.sql(book_query("fund_months"), {"fewest": FEWEST_LOANS})
+    tolerated = book.rules.tolerate.vanished
     # A fund whose last loans all had an exit has closed, and is not missing.
-    abandoned = (frame["vanished"] > frame["loans_before"] / 2) & (frame["vanished"] > 2)
+    abandoned = (frame["vanished"] > frame["loans_before"] / 2) & (frame["vanished"] > 2) & (tolerated < 1)
     frame["missing"] = ((frame["loans"] == 0) & (frame["open"] | abandoned)).astype(int)
     counted = (frame["vanished"] >= FEWEST_LOANS) & (frame["missing"] == 0)
     frame["vanished_share"] = (
@@ -57,9 +58,6 @@ def _funds(book: Book) -> Suite:
     )
     scale = frame["balance_scale"].astype(float).fillna(1)
     frame["balance_factor"] = scale.where(scale > 1, 1 / scale)
-    tolerated = book.rules.tolerate.vanished
-    if tolerated == 1:
-        frame["missing"] *= frame["open"].astype(int)
 
     def place(row: pd.Series) -> str:
         return f'fund "{row.fund}" in {month_name(row.month)}' if book.rules.fund else month_name(row.month)

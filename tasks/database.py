@@ -61,9 +61,7 @@ class Database:
         """All but binary columns, which no model can use."""
         with self._executed(queries.no_rows()) as result:
             return [
-                Column(
-                    name, kind if isinstance(kind, type) else None, kind is float or (kind is Decimal and bool(scale))
-                )
+                Column(name, fractional=kind is float or (kind is Decimal and bool(scale)))
                 for name, kind, _, _, _, scale, _ in result.cursor.description
                 if kind not in (bytes, bytearray)
             ]

@@ -17,9 +17,8 @@ _QUERY = re.compile(r"(?:\s|--[^\n]*\n|/\*.*?\*/|\()*(?:select|with)[\s*]", re.I
 @dataclass(frozen=True)
 class Column:
     name: str
-    python_type: type | None = None
-    """What the driver would return, where it says."""
     fractional: bool = False
+    """Whether the server holds it as a number with decimals, where the driver says so."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def _nested(function: str, arguments: list[str]) -> str:
 
 def _sql_server_text(sql: str, column: Column) -> str:
     # Style 126 is ISO 8601 for dates in any language, and keeps the digits of float and money that CAST rounds away.
-    return sql if column.python_type is str else f"CONVERT(VARCHAR(64), {sql}, 126)"
+    return f"CONVERT(NVARCHAR(4000), {sql}, 126)"
 
 
 def _sql_server_hash(cells: list[str]) -> str:
@@ -54,7 +53,7 @@ def _sql_server_hash(cells: list[str]) -> str:
     return f"CAST(CAST(SUBSTRING(HASHBYTES('MD5', {row}), 1, 4) AS INT) AS BIGINT)"
 
 
-_STANDARD = Spelling(lambda sql, column: sql if column.python_type is str else f"CAST({sql} AS VARCHAR(4000))")
+_STANDARD = Spelling(lambda sql, column: f"CAST({sql} AS VARCHAR(4000))")
 _MYSQL = Spelling(
     lambda sql, column: f"CAST({sql} AS CHAR)",
     lambda sql: f"({sql} + 0e0)",

@@ -4,21 +4,22 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Protocol
 
-import pyarrow as pa
+import pyarrow.compute as pc
 from filelock import FileLock
 
-from loanwood.data.analytics import analytics, identifier, parquet
-from loanwood.data.extract import Extract, part_path
+from loanwood.data.analytics import analytics
+from loanwood.data.extract import Extract
+from loanwood.data.history_cells import read_ids
 from loanwood.data.months import month_name, month_number
+from loanwood.data.typed_history import history_ids
 from loanwood.errors import InputError, explained
 from loanwood.files import written_whole
 from loanwood.scorer.text import find_column
 from loanwood.settings import Settings
 from loanwood.tasks.extract_files import FileReader
-from loanwood.tasks.parts import ROWS_PER_GROUP, Parts
+from loanwood.tasks.parts import Parts
 from loanwood.workspace import Workspace
 
 LATEST = "latest.txt"
@@ -60,7 +61,7 @@ def extract(settings: Settings, workspace: Workspace, month: str | None = None) 
             notices=files.notices,
         )
         if history and made.loans:
-            made = replace(made, loans=_loans_with_history(made, made.loans, settings, parts))
+            made = replace(made, loans=_loans_with_history(made, settings, parts))
         made.save()
 
         before = latest_extract(settings, workspace)
@@ -109,22 +110,9 @@ def _parts(settings: Settings, workspace: Workspace) -> Iterator[Parts]:
                 folder.rmdir()  # only if a first extract failed and left it empty
 
 
-def _loans_with_history(book: Extract, loans: str, settings: Settings, parts: Parts) -> str:
+def _loans_with_history(book: Extract, settings: Settings, parts: Parts) -> str | None:
     """Drop the loans that the history never names, so that a month's extract does not change as later loans arrive."""
-
-    def ids(of: list[str], what: str) -> tuple[str, str]:
-        name = find_column(settings.columns.id or "", book.columns(of[0]), what)
-        paths: list[Path] = [part_path(book.folder, part) for part in of]
-        return f"trim({identifier(name)}::VARCHAR)", parquet(paths)
-
-    loan_id, loan_rows = ids([loans], "loan column")
-    history_id, history_rows = ids(list(book.history.values()), "history column")
-    reader = parts.db.sql(
-        f"SELECT * FROM {loan_rows} WHERE {loan_id} IN (SELECT DISTINCT {history_id} FROM {history_rows})"
-    ).to_arrow_reader(ROWS_PER_GROUP)
-
-    def batches() -> Iterator[pa.Table]:
-        yield reader.schema.empty_table()
-        yield from (pa.table(batch) for batch in reader)
-
-    return parts.store(batches())
+    name, cells = settings.columns.id or "", book.loans_cells()
+    named = history_ids(book, find_column(name, book.history_columns, "history column"), parts.db)
+    kept = pc.is_in(read_ids(cells[find_column(name, cells.column_names, "loan column")]), named)
+    return book.loans if pc.all(kept).as_py() else parts.store([cells.filter(kept)])

@@ -310,18 +310,26 @@ def test_a_faulty_url_is_not_quoted(workspace, monkeypatch, url):
 
 def test_the_queries_for_sql_server():
     queries = Queries(mssql.dialect(), "dbo.monthly arrears")
-    columns = month, balance = Column("as]of"), Column("balance", str)
-    as_text = "CONVERT(VARCHAR(64), [as]]of], 126)"
+    columns = month, balance = Column("as]of"), Column("balance")
+    when, owed = "CONVERT(NVARCHAR(4000), [as]]of], 126)", "CONVERT(NVARCHAR(4000), [balance], 126)"
     assert queries.rows(columns, month, ["2026-01-31T00:00:00", 202601]) == (
-        f"SELECT {as_text} AS c0, [balance] AS c1 FROM dbo.[monthly arrears] "
+        f"SELECT {when} AS c0, {owed} AS c1 FROM dbo.[monthly arrears] "
         "WHERE [as]]of] IN ('2026-01-31T00:00:00', 202601)"
     )
     assert queries.survey(columns, balance, month) == (
-        "SELECT COUNT(*), SUM(TRY_CAST(REPLACE(REPLACE([balance], '.', ''), ',', '') AS FLOAT)), "
-        "CONVERT(VARCHAR(64), SUM(CAST(CAST(SUBSTRING(HASHBYTES('MD5', "
-        f"CONCAT({as_text}, NCHAR(31), [balance], NCHAR(31))), 1, 4) AS INT) AS BIGINT)), 126), "
-        f"[as]]of], {as_text} FROM dbo.[monthly arrears] GROUP BY [as]]of]"
+        f"SELECT COUNT(*), SUM(TRY_CAST(REPLACE(REPLACE({owed}, '.', ''), ',', '') AS FLOAT)), "
+        "CONVERT(NVARCHAR(4000), SUM(CAST(CAST(SUBSTRING(HASHBYTES('MD5', "
+        f"CONCAT({when}, NCHAR(31), {owed}, NCHAR(31))), 1, 4) AS INT) AS BIGINT)), 126), "
+        f"[as]]of], {when} FROM dbo.[monthly arrears] GROUP BY [as]]of]"
     )
+
+
+def test_ids_match_between_a_workbook_s_numbers_and_a_file_s_text(tmp_path):
+    pd.DataFrame({"ID": [1.0, 2.0, 3.0], "term": 12}).to_excel(tmp_path / "loans.xlsx", index=False)
+    (tmp_path / "history.csv").write_text("id,month,unpaid\n1,2025-01,0\n2,2025-01,0\n")
+    source = {"loans": "loans.xlsx", "history": "history.csv"}
+    settings = Settings(source=source, columns={"id": "id"}, history={"months_unpaid": "unpaid"})
+    assert len(extract(settings, Workspace(tmp_path)).loans_cells()) == 2
 
 
 def test_a_wide_table_is_within_the_limit_on_a_function_s_arguments(workspace, settings):

@@ -74,6 +74,7 @@ class Book:
             self._opened = opening.pop_all()
         facts = json.loads((folder / "facts.json").read_text(encoding="utf-8"))
         self.default_after: dict[str, int] = facts["default_after"]
+        self.rows_after_exit: int = facts["rows_after_exit"]
         self.profiles = {
             month: {name: Profile(*values) for name, values in columns.items()}
             for month, columns in facts["profiles"].items()

@@ -1,6 +1,7 @@
 """Labelling a book: one row per loan and observation month, with what became of it within the horizon."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -66,7 +67,7 @@ def label_book(book: Book, tape_columns: list[str] | None = None) -> Loans:
         protected=protected_groups(cells, book.settings),
         label=_label(book, months, fates),
         left_out=dict(left_out.most_common()),
-        notices=(*book.extract.notices, *_borrower_notices(book, found), *schema.notices),
+        notices=(*_notices(book, found), *schema.notices),
         known_in_time=_known_in_time(book, inputs),
     )
 
@@ -109,11 +110,13 @@ def _schema(book: Book, cells: pa.Table, tape_columns: list[str] | None) -> Sche
     return replace(schema, borrower_column=book.borrower_column)
 
 
-def _borrower_notices(book: Book, found: pd.DataFrame) -> list[str]:
-    if book.settings.columns.borrower or "borrower" not in found:
-        return []
-    alike = f'the same "{book.borrower_column}"' if book.borrower_column else "identical rows in the table of loans"
-    return [f"Loans with {alike} are taken as one borrower's, and share a fold. [columns] borrower can say otherwise."]
+def _notices(book: Book, found: pd.DataFrame) -> Iterator[str]:
+    yield from book.extract.notices
+    if book.rows_after_exit:
+        yield f"Ignored {book.rows_after_exit:,} rows of the history that come after their loan's exit."
+    if "borrower" in found and not book.settings.columns.borrower:
+        alike = f'the same "{book.borrower_column}"' if book.borrower_column else "identical rows in the table of loans"
+        yield f"Loans with {alike} are taken as one borrower's, and share a fold. [columns] borrower can say otherwise."
 
 
 def _known_in_time(book: Book, inputs: pd.DataFrame) -> tuple[str, ...]:

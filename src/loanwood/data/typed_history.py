@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from loanwood import __version__
 from loanwood.data.analytics import identifier, parquet
 from loanwood.data.extract import Extract, digest_of, part_path
 from loanwood.data.history_cells import (
@@ -47,7 +48,7 @@ def typed_folder(extract: Extract, settings: Settings, db: duckdb.DuckDBPyConnec
     assert settings.history is not None
     reading = settings.columns.model_dump(include={"id", "missing", "decimal"})
     rules = settings.history.model_dump(exclude=_NOT_FOR_TYPING)
-    folder = extract.scratch / "typed" / digest_of(FORMAT, extract.digest, reading, rules)
+    folder = extract.scratch / "typed" / digest_of(FORMAT, __version__, extract.digest, reading, rules)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(extract.scratch / "typed.lock"):
         if not folder.exists():
@@ -57,6 +58,17 @@ def typed_folder(extract: Extract, settings: Settings, db: duckdb.DuckDBPyConnec
                 _Typist(extract, settings, db).write(draft)
         os.utime(folder)
     return folder
+
+
+def history_ids(extract: Extract, column: str, db: duckdb.DuckDBPyConnection) -> pa.Array:
+    """Every loan's id, once and in order."""
+    for part in extract.history.values():
+        extract.columns(part)  # which refuses a missing part in plainer words than DuckDB's
+    paths = [part_path(extract.folder, part) for part in extract.history.values()]
+    ids = pc.unique(read_ids(db.sql(f"SELECT DISTINCT {identifier(column)} FROM {parquet(paths)}").to_arrow_table()[0]))
+    if ids.null_count or pc.any(pc.equal(ids, "")).as_py():
+        raise InputError(f'Some rows of the history have no "{column}". Fill it in, or leave them out.')
+    return ids.sort()
 
 
 def month_files(folder: Path) -> list[Path]:
@@ -80,10 +92,11 @@ class _Typist:
         self.loan_names = extract.columns(extract.loans) if extract.loans else []
         self.columns = HistoryColumns.find(settings, extract.history_columns, self.loan_names)
         self.funds = Funds(settings.history)
-        self.ids = self._ids()
+        self.ids = history_ids(extract, self.columns.id, db)
         self.table_rows, self.listings, self.fund_of_loan = self._loan_table(settings.history.fund)
         self.last_month = np.full(len(self.ids), np.nan)
         self.last_unpaid = np.zeros(len(self.ids), np.int16)
+        self.rows_after_exit = 0
         self.ended = np.zeros(len(self.ids), bool)
 
     def write(self, folder: Path) -> None:
@@ -98,16 +111,12 @@ class _Typist:
                 advance()
             self._summarise(folder)
             advance()
-        facts = {"default_after": dict(sorted(self.funds.default_after.items())), "profiles": profiles}
+        facts = {
+            "default_after": dict(sorted(self.funds.default_after.items())),
+            "profiles": profiles,
+            "rows_after_exit": self.rows_after_exit,
+        }
         (folder / "facts.json").write_text(json.dumps(facts), encoding="utf-8")
-
-    def _ids(self) -> pa.Array:
-        paths = [part_path(self.extract.folder, part) for part in self.extract.history.values()]
-        query = f"SELECT DISTINCT {identifier(self.columns.id)} FROM {parquet(paths)}"
-        ids = pc.unique(read_ids(self.db.sql(query).to_arrow_table()[0]))
-        if ids.null_count or pc.any(pc.equal(ids, "")).as_py():
-            raise InputError(f'Some rows of the history have no "{self.columns.id}". Fill it in, or leave them out.')
-        return ids.sort()
 
     def _loan_table(self, fund: str | None) -> tuple[pa.Array, np.ndarray, np.ndarray]:
         """For each loan: its row in the table of loans, how many rows it has there, and the fund that they give."""
@@ -138,6 +147,7 @@ class _Typist:
         columns = self.columns
         loan = pc.index_in(read_ids(cells[columns.id]), self.ids).to_numpy()
         fund = self.funds.read(cells, columns.fund) if columns.fund else self.fund_of_loan[loan]
+        self.rows_after_exit += int(self.ended[loan].sum())
         kept = np.flatnonzero(~self.ended[loan] & (fund >= 0)).astype(np.int32)
         loan, fund = loan[kept], fund[kept]
         unpaid = read_months_unpaid(cells, columns.arrears, self.settings)[kept]

@@ -5,13 +5,14 @@ WITH present AS (
     GROUP BY ALL
 ),
 gone AS (SELECT fund, end_month AS month, count(*) AS vanished FROM loans WHERE ending = 'vanished' GROUP BY ALL),
+spans AS (SELECT DISTINCT fund AS owner, first_month, last_month FROM loans),
 lives AS (SELECT fund, min(month) AS first, max(month) AS last FROM present GROUP BY fund)
 SELECT
     fund,
     month,
     coalesce(loans, 0) AS loans,
     coalesce(vanished, 0) AS vanished,
-    month <= last AS open,
+    EXISTS (FROM spans WHERE owner = fund AND first_month < month AND month < last_month) AS open,
     coalesce(lag(loans) OVER months, 0) AS loans_before,
     CASE WHEN least(balances, lag(balances) OVER months) >= $fewest THEN mean_balance / lag(mean_balance) OVER months END
         AS balance_scale
