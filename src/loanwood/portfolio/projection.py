@@ -113,7 +113,7 @@ def project_book(book: Book, options: settings.Projection, seed: int = 0) -> Pro
         pd.concat(notes, ignore_index=True) if notes else pd.DataFrame(),
         pd.concat(balances, ignore_index=True) if notes else pd.DataFrame(),
         backtest(moves, cutoffs, seed),
-        _notices(moves, live),
+        _notices(book, moves, live),
     )
 
 
@@ -202,13 +202,16 @@ def _notes(
     return summary, by_month.assign(balance=balances[:, :fixed].ravel())
 
 
-def _notices(moves: Moves, live: pd.DataFrame) -> list[str]:
+def _notices(book: Book, moves: Moves, live: pd.DataFrame) -> list[str]:
     notices = []
     defaults = moves.table["loans"][moves.defaulted(moves.table)].sum()
     if not moves.has_balance:
         notices.append("The history has no balances, so every amount is a number of loans.")
     elif not is_scheduled(live):
         notices.append("Balances follow no repayment schedule, so each is held level until its loan leaves the book.")
+    blank = "SELECT count(*) FROM history WHERE month = ? AND exit IS NULL AND balance IS NULL"
+    if moves.has_balance and (unknown := book.sql(blank, [book.last_month]).iat[0, 0]):
+        notices.append(f"{unknown:,} loans have a blank balance this month, and count as owing nothing.")
     if defaults < 30:
         notices.append(f"The history holds only {defaults} defaults, so the projected ones are very uncertain.")
     if not (moves.table["goes"] == PREPAID).any():
