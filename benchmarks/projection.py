@@ -102,8 +102,8 @@ def print_rows(name: str, backtests: list[pd.DataFrame]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="40 books of each kind, not 6")
-    seeds = range(FIRST_SEED, FIRST_SEED + (40 if parser.parse_args().full else 6))
+    parser.add_argument("--full", action="store_true", help="40 books of each kind, not 12")
+    seeds = range(FIRST_SEED, FIRST_SEED + (40 if parser.parse_args().full else 12))
     rules = COLUMNS | {"default_after_months": dict(DEFAULT_AFTER_MONTHS)}
     print("| books | in | forecasts | median error | mean bias | within 10% | inside the 90% band | roll-rate matrix |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")

@@ -144,10 +144,10 @@ def _roll_forward(
     cohorts, states, paths = amounts.shape
     for cohort in range(cohorts):
         for month in range(len(factors)):
-            age, factor = ageing[cohort, month], factors[month]
+            factor = factors[month]
             moved[:] = 0
             for state in range(states):
-                owed = left[cohort, month + place[state]]
+                age, owed = ageing[cohort, month, state], left[cohort, month + place[state]]
                 if owed <= 0:
                     continue
                 per_odds[:] = 0

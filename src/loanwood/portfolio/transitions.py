@@ -1,10 +1,10 @@
 """The multinomial logit of a loan's monthly move, given its state, fund, age band and the month's common shock.
 
 Every term is a factor on the odds, so it is fitted to the counts by iterative proportional fitting. Each factor has a
-prior of a few moves, which pulls a thin fund or age band towards the book.
+prior of a few moves, which pulls a thin fund towards the book, and a thin age band towards the one before.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ class Transitions:
     kinds: np.ndarray
     """States by destinations."""
     by_age: np.ndarray
-    """Age bands by kinds: the factor on the odds."""
+    """Age bands by states by kinds: the factor on the odds."""
     by_balance: np.ndarray
     """By kind: the factor on the odds when loans are weighed by balance and not counted."""
     cycles: list[Cycle]
@@ -51,11 +51,11 @@ class Transitions:
     """For loans of unknown age: the monthly change in the log-odds of missing a payment."""
 
     def ageing(self, band: int, ages: np.ndarray) -> np.ndarray:
-        """Months by kinds: the factor on the odds of a cohort that is now in this band, as it reaches these ages."""
+        """Months by states by kinds: the factor on the odds of a cohort now in this band, as it reaches these ages."""
         if band != AGE_UNKNOWN:
             return self.by_age[np.searchsorted(AGE_EDGES, ages, "right")]
-        factors = np.tile(self.by_age[band], (len(ages), 1))
-        factors[:, MISSING] *= np.exp(self.burnout * np.arange(len(ages)).clip(max=_BURNOUT_MONTHS))
+        factors = np.tile(self.by_age[band], (len(ages), 1, 1))
+        factors[:, :, MISSING] *= np.exp(self.burnout * np.arange(len(ages)).clip(max=_BURNOUT_MONTHS))[:, None]
         return factors
 
 
@@ -85,36 +85,34 @@ def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: 
     base = logit.add(move, kinds.size, 0.5, _unseen_moves(kinds).ravel())
     of_fund = logit.add(fund[:, None] * 6 + kind, len(funds) * 6, _PRIOR_MOVES)
     of_fund_move = logit.add(fund[:, None] * kinds.size + move, len(funds) * kinds.size, 4 * _PRIOR_MOVES)
-    of_band = logit.add(band[:, None] * 6 + kind, shape[2] * 6, _PRIOR_MOVES)
+    of_band = logit.add_by_age(band, kind, 6)
+    of_band_state = logit.add_by_age(band, state[:, None] * 6 + kind, states * 6)
     of_month = logit.add(month[:, None] * 6 + np.where(kind < SHOCKED, kind, STAYING), shape[0] * 6, 1.0)
     # Loans of unknown age never change band, yet their weakest leave first. That is no upturn in the economy.
     unknown = np.average(month, weights=(band == AGE_UNKNOWN) * logit.loans[:, 0] + 1e-9)
     aged, burnout = (band == AGE_UNKNOWN) * (month - unknown), 0.0
     for _ in range(_ROUNDS):
-        logit.sweep(_SWEEPS, [base, of_month, of_fund, of_band, of_fund_move])
+        logit.sweep(_SWEEPS, [base, of_month, of_fund, of_band, of_band_state, of_fund_move])
         burnout += _fit_burnout(logit, of_month, kind, month, aged, burnout)
     cycles = [fit_cycle(*_monthly_shocks(logit, of_month, kind, month, shocked)) for shocked in range(SHOCKED)]
     smoothed = np.column_stack([*(cycle.smoothed for cycle in cycles), np.zeros((shape[0], 6 - SHOCKED))])
     logit.set(of_month, np.exp(smoothed).ravel())
-    logit.sweep(5, [base, of_fund, of_band, of_fund_move])
+    logit.sweep(5, [base, of_fund, of_band, of_band_state, of_fund_move])
 
     expected = logit.chances() * balances.sum(axis=1, keepdims=True)
     prior = _PRIOR_MOVES * (balances.sum() / counts.sum() or 1)
     by_balance = (np.bincount(kind.ravel(), balances.ravel(), 6) + prior) / (
         np.bincount(kind.ravel(), expected.ravel(), 6) + prior
     )
-    band_factors = of_band.values.reshape(-1, 6)
-    for older in range(1, AGE_UNKNOWN):
-        if older not in band:
-            band_factors[older] = band_factors[older - 1]
-    band_factors[AGE_UNKNOWN, MISSING] *= np.exp(burnout * (shape[0] - unknown))
+    by_age = of_band.values.reshape(-1, 1, 6) * of_band_state.values.reshape(-1, states, 6)
+    by_age[AGE_UNKNOWN, :, MISSING] *= np.exp(burnout * (shape[0] - unknown))
     odds, seen = {}, {}
     for index, name in enumerate(funds):
         own = base.values * of_fund_move.values.reshape(len(funds), -1)[index]
         by_kind = of_fund.values.reshape(-1, 6)[index]
         odds[name] = own.reshape(kinds.shape) * by_kind[kinds]
         seen[name] = counts[fund == index][:, [DEFAULTED, CURRENT_STATES + limits[index] - 1]].sum()
-    return Transitions(odds, kinds, band_factors, by_balance, cycles, seen, burnout)
+    return Transitions(odds, kinds, by_age, by_balance, cycles, seen, burnout)
 
 
 def _kinds(states: int) -> np.ndarray:
@@ -141,6 +139,8 @@ class _Factor:
     observed: np.ndarray
     prior: float
     towards: np.ndarray
+    per_band: int = 0
+    """If set, each age band has this many values, and is pulled towards the band before it."""
 
 
 class _Logit:
@@ -153,6 +153,9 @@ class _Logit:
         observed = np.bincount(places.ravel(), self.counts.ravel(), size)
         return _Factor(places, np.ones(size), observed, prior, np.ones(size) if towards is None else towards)
 
+    def add_by_age(self, band: np.ndarray, places: np.ndarray, size: int) -> _Factor:
+        return replace(self.add(band[:, None] * size + places, (AGE_UNKNOWN + 1) * size, _PRIOR_MOVES), per_band=size)
+
     def chances(self) -> np.ndarray:
         return self.odds / self.odds.sum(axis=1, keepdims=True)
 
@@ -164,6 +167,8 @@ class _Logit:
     def sweep(self, times: int, factors: list[_Factor]) -> None:
         for factor in factors * times:
             expected = np.bincount(factor.places.ravel(), (self.chances() * self.loans).ravel(), len(factor.values))
+            if factor.per_band:
+                factor.towards[factor.per_band : -factor.per_band] = factor.values[: -2 * factor.per_band]
             wanted = factor.observed + factor.prior * factor.towards + 1e-9
             self.set(factor, factor.values * wanted / (expected + factor.prior * factor.values))
 
