@@ -29,6 +29,6 @@ def locked(workspace: Workspace) -> Iterator[None]:
 
 def _sweep_drafts(workspace: Workspace) -> None:
     """Remove what killed runs left half-written."""
-    for pattern in ("mlruns/.draft-*", "checks/*/.draft-*"):
+    for pattern in ("mlruns/.draft-*", "checks/*/.draft-*", "reports/*/.draft-*"):
         for draft in workspace.root.glob(pattern):
             shutil.rmtree(draft, ignore_errors=True)

@@ -18,6 +18,7 @@ _PUBLIC = {
     "select": "tasks.selection",
     "monitor": "tasks.monitoring",
     "project": "tasks.projection",
+    "ForestStudy": "report.forest_study",
     "LoanwoodError": "errors",
 }
 __all__ = list(_PUBLIC)
