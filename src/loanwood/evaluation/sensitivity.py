@@ -24,7 +24,7 @@ MOST_LOANS = 8_000
 """For each refit to learn from."""
 
 _PARTS, _WHOLE_FITS = 3, 4
-_ENOUGH_HELD_OUT, _MOST_HELD_OUT = 2_000, 30_000
+_ENOUGH_DEFAULTS_HELD_OUT, _MOST_HELD_OUT = 250, 30_000
 _UNFIT = ArithmeticError, ValueError
 
 
@@ -41,13 +41,14 @@ def drop_column_sensitivity(
 ) -> pd.DataFrame:
     """Columns by models: the relative rise in held-out squared error when the model is refitted without the column.
 
-    The models see `columns` only. A third of the loans is held out, and on a small table each third in turn. Each
+    The models see `columns` only. A third of the loans is held out, and with few defaults more thirds in turn. Each
     training set is tuned and calibrated on once, with all the columns. A refit that fails gives NaN.
     """
     groups = find_groups(loans)
     narrow = replace(loans, inputs=loans.inputs[list(columns)])
     bench = Bench(narrow, groups, deal(loans.defaulted, groups, _PARTS, settings.seed), settings)
-    jobs = plan(keys, range(min(_PARTS, -(-_PARTS * _ENOUGH_HELD_OUT // len(loans)))))
+    rarer = min(loans.defaulted.sum(), (~loans.defaulted).sum())
+    jobs = plan(keys, range(min(_PARTS, -(-_PARTS * _ENOUGH_DEFAULTS_HELD_OUT // rarer))))
     names = tuple(columns)
     # Dropping a column also reshuffles a learner's luck. One lucky fit with every column would make all of them look
     # needed, so that fit is repeated with the columns in other orders.

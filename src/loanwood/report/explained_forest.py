@@ -1,5 +1,7 @@
 """Which forest a report looks inside. A stored model does not know which loans each tree drew, so it is regrown."""
 
+from itertools import pairwise
+
 import numpy as np
 from joblib import cpu_count
 
@@ -10,6 +12,7 @@ from loanwood.report.bands import sample_rows
 from loanwood.report.model_names import in_prose
 from loanwood.report.run import Run
 from loanwood.scorer.trees import TreeEnsemble, Trees
+from loanwood.scorer.walking import COLUMN_MASK
 from loanwood.trees.binning import Binned
 from loanwood.trees.forest import Forest, grow_forest
 
@@ -50,8 +53,8 @@ def explained_forest(run: Run) -> tuple[Forest, str]:
 
 def _shapes(trees: Trees) -> list[int]:
     """A hash of each tree's columns and node sizes."""
-    cuts = trees.starts[1:-1]
-    return [hash(nodes.tobytes()) for nodes in np.split(np.column_stack([trees.column, trees.rows]), cuts)]
+    spans = (slice(*ends) for ends in pairwise(trees.starts))
+    return [hash(((trees.nodes[span] & COLUMN_MASK).tobytes(), trees.rows[span].tobytes())) for span in spans]
 
 
 def _stand_in(run: Run) -> Forest:

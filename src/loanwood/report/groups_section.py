@@ -37,7 +37,8 @@ def groups_section(run: Run) -> Section:
         blocks.insert(0, f"All figures are held out. Groups of fewer than {SMALLEST_GROUP} loans are pooled.")
     if segments := run.model.provenance.get("segments"):
         reading = "A segment is scored by a model of its own only where that did better than the common one."
-        blocks.append(Exhibit("segments", f"Segments by {run.model.segment_column}", reading, pd.DataFrame(segments)))
+        table = pd.DataFrame([segment for segment in segments if segment["loans"] >= SMALLEST_GROUP])
+        blocks.append(Exhibit("segments", f"Segments by {run.model.segment_column}", reading, table))
     if loans.protected.empty:
         blocks.append(
             "No column is marked as protected, so nothing here shows whether the model treats groups of people "
