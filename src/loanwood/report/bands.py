@@ -50,7 +50,7 @@ def _landmarks(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     if len(known) < 2 * SMALLEST_GROUP or (len(distinct) <= _FEW_VALUES and 1 < len(common) <= len(shares) + 1):
         return common
     quantiles = _quantiles(known, shares)
-    if len(quantiles) == 1 and len(others := known[known != quantiles[0]]) >= 2 * SMALLEST_GROUP:
+    if len(quantiles) < 3 and len(others := known[known != distinct[counts.argmax()]]) >= 2 * SMALLEST_GROUP:
         # Most loans share one value, such as no arrears, so the effect lies in the others.
         quantiles = np.union1d(quantiles, _quantiles(others, shares[::2]))
     gap = np.diff(quantiles).min() if len(quantiles) > 1 else abs(quantiles[0]) or 1

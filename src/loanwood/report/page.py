@@ -10,7 +10,7 @@ from markupsafe import Markup
 from loanwood.data.writing import write_table
 from loanwood.files import written_whole
 from loanwood.report.charts import Chart, chart_style
-from loanwood.report.markup import Table, render
+from loanwood.report.markup import Table, index_as_column, render
 
 
 @dataclass(frozen=True)
@@ -67,5 +67,5 @@ class Page:
             (draft / "tables").mkdir(parents=True)
             (draft / "index.html").write_text(self.html(), encoding="utf-8")
             for name, table in self.tables.items():
-                write_table([table.reset_index(drop=not any(table.index.names))], draft / "tables" / f"{name}.csv")
+                write_table(index_as_column(table), draft / "tables" / f"{name}.csv")
         return folder / "index.html"
