@@ -152,6 +152,22 @@ def test_fifty_loans_with_one_column(invent, run_on):
     assert page.tables["default_rate_by_band"].loans.sum() == 50
 
 
+def test_awkward_columns_and_nothing_to_learn(invent, run_on, tmp_path):
+    table, random = invent(120), np.random.default_rng(0)
+    table = table.assign(
+        bad=random.permutation(table.bad),
+        column=random.choice(["column", "value", "(blank)"], 120),
+        value=np.where(np.arange(120) < 4, np.arange(120) + 77.25, np.nan),
+        flag=np.arange(120) < 3,
+        vast=random.normal(size=120) * 1e14,
+    )
+    page = build_report(run_on(table, compare="rf,cart,logistic"), pairs=[("column", "debt"), ("value", "flag")])
+    html = page.write(tmp_path / "report").read_text(encoding="utf-8")
+    assert "There is no map of value with flag" in html
+    assert not re.search(r"\b(nan|inf|7[789]\.25)\b", re.sub("<[^>]*>", " ", html))
+    assert len(pd.read_csv(tmp_path / "report/tables/correlations.csv")) == page.tables["measures"].shape[0]
+
+
 def test_pairs_are_checked():
     assert checked_pairs([("Amount ", "term")], ["amount", "term"]) == [("amount", "term")]
     with pytest.raises(InputError, match='Did you mean "amount"'):

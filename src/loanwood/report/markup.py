@@ -44,6 +44,12 @@ def shortened(text: object, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 2]}\N{HORIZONTAL ELLIPSIS}{text[-(length - 1) // 2 :]}"
 
 
+def index_as_column(table: pd.DataFrame) -> pd.DataFrame:
+    """An index without a name is dropped. One of the user's own columns may have the name of the index."""
+    names = [f"{name} (row)" if name in table else name for name in table.index.names]
+    return table.rename_axis(names).reset_index(drop=not any(names))
+
+
 def heading(name: str) -> str:
     words = " ".join(_CAPITALS.get(word, word) for word in name.split("_"))
     return words[:1].upper() + words[1:]
@@ -71,7 +77,7 @@ class Table:
 
     def columns(self, table: pd.DataFrame) -> list[dict[str, Any]]:
         """Each column that is shown: its `heading`, its `cells` as text, and whether it is `numeric`."""
-        top = table.reset_index(drop=not any(table.index.names))
+        top = index_as_column(table)
         hidden = {*self.hide, *(f"{name}_sd" for name in top)}
         return [self._column(str(name), top[name], top.get(f"{name}_sd")) for name in top if name not in hidden]
 
@@ -94,7 +100,6 @@ class Matrix:
     scale: tuple[float, float] | None = None
     """The sizes that get the lightest and the darkest shade. By default, zero and the largest."""
     colour: str = colours.BLUE
-    negative_colour: str = colours.RED
 
     def __call__(self, table: pd.DataFrame) -> Markup:
         values = table.to_numpy(float)
@@ -103,7 +108,7 @@ class Matrix:
         strengths = 0.6 * np.clip((sizes - low) / (high - low or 1), 0, 1)
         rows = [
             [
-                (shown(value, self.spec), colours.tint(self.negative_colour if value < 0 else self.colour, strength))
+                (shown(value, self.spec), colours.tint(colours.RED if value < 0 else self.colour, strength))
                 for value, strength in zip(*row, strict=True)
             ]
             for row in zip(values, strengths, strict=True)

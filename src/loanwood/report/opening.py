@@ -18,10 +18,10 @@ def answer(run: Run) -> str:
         opening = f"is the best {'forest' if models.winner_from == 'forest' else 'model that can be stored'}"
     text = (
         f"{spelt_out(key)} {opening}. On loans that it had not seen, it catches {recall:.0%} of defaults "
-        f"and turns away {refused:.0%} of good loans. That costs {_less_or_more(saving)} than accepting everyone"
+        f"and turns away {refused:.0%} of good loans. That costs {_less_or_more(saving)} accepting everyone"
     )
     if board.cost["refuse_all"] < board.cost["accept_all"]:
-        text += f", and {_less_or_more(_saving(run, 'refuse_all'))} than refusing everyone"
+        text += f", and {_less_or_more(_saving(run, 'refuse_all'))} refusing everyone"
     return text + "."
 
 
@@ -76,4 +76,6 @@ def _saving(run: Run, policy: str) -> float:
 
 
 def _less_or_more(saving: float) -> str:
-    return f"{abs(saving):.0%} {'less' if saving >= 0 else 'more'}"
+    if abs(saving) <= 0.005:
+        return "about the same as"
+    return f"{abs(saving):.0%} {'less' if saving > 0 else 'more'} than"
