@@ -17,16 +17,17 @@ _MOST_LEVELS, _COLUMNS_PER_TREE = 250, 200
 _FIXED = {
     "objective": "binary:logistic",
     "subsample": 0.7,
-    "reg_lambda": 10,
-    "max_bin": 128,
+    "max_bin": 256,
     # One level against the rest. Splitting a category into two free sets memorises postcodes.
     "max_cat_to_onehot": _MOST_LEVELS + 2,
     "disable_default_eval_metric": True,
     "verbosity": 0,
 }
+# By depth: the ridge on the leaves, and the share of the columns tried at each split. Deep trees are for clean signals.
+_SHAPES = {3: (10, 0.3), 4: (10, 0.3), 6: (3, 0.5)}
 _ROUNDS_PER_LOOK = 10
 # With fewer of the rarer outcome, one depth cannot be told from another, nor short steps from long ones.
-_OUTCOMES_TO_TUNE_DEPTH, _OUTCOMES_FOR_SHORT_STEPS = 800, 2500
+_OUTCOMES_TO_TUNE_DEPTH, _OUTCOMES_FOR_SHORT_STEPS = 300, 2500
 
 
 class _Pace(NamedTuple):
@@ -62,7 +63,15 @@ def learn(training: Training) -> Learnt:
 
     options = _FIXED | _constraints(training) | {"seed": training.seed, "nthread": training.threads}
     options["colsample_bytree"] = min(1, _COLUMNS_PER_TREE / len(levels))
-    options["colsample_bynode"] = max(0.3, min(1, 2 / len(levels)))
+
+    def shaped(depth: int) -> dict[str, Any]:
+        ridge, share = _SHAPES[depth]
+        return options | {
+            "max_depth": depth,
+            "reg_lambda": ridge,
+            "colsample_bynode": min(max(share, 2 / len(levels)), 1),
+        }
+
     splits = training.inner_splits(costly=True)
     rows = np.concatenate([test for _, test in splits])
     inner = [(learnt_from := table(known), table(test, learnt_from)) for known, test in splits]
@@ -71,7 +80,7 @@ def learn(training: Training) -> Learnt:
     pace = _SHORT_STEPS if narrow and training.rarer >= _OUTCOMES_FOR_SHORT_STEPS else _LONG_STEPS
     depths = (3, 6) if training.rarer >= _OUTCOMES_TO_TUNE_DEPTH else (4,)
     tried = {
-        depth: _stop_early(options | {"max_depth": depth}, pace, inner, defaulted[rows])
+        depth: _stop_early(shaped(depth), pace, inner, defaulted[rows])
         for depth in ([training.given["max_depth"]] if training.given else depths)
     }
     depth = min(tried, key=lambda depth: tried[depth][0])
@@ -79,7 +88,7 @@ def learn(training: Training) -> Learnt:
     # The whole table is larger than an inner one, and bears more rounds.
     rounds = round(1.15 * rounds)
     whole = table(slice(None))
-    booster = _Booster(options | {"max_depth": depth}, [whole])
+    booster = _Booster(shaped(depth), [whole])
     _boost(booster, pace, whole, range(rounds))
     parameters = {"max_depth": depth, "rounds": rounds}
     return Learnt(BoostedTrees(levels, booster.reset()), "margin", rows, scores, parameters)
