@@ -112,7 +112,8 @@ def test_the_full_sweep_sets_the_published_forest_beside_the_others(simulate, pr
     models = {"rf", "cs_rf", "cart", "logistic", "mlp", "rf_majority", "cs_rf_published"}
     assert set(table.index) == {(key, 2**power) for key in models for power in range(7)}
     assert table.loc["rf", 8].to_dict() == pytest.approx(comparison.leaderboard.loc["rf", table.columns].to_dict())
-    assert table.at[("cs_rf_published", 64), "recall"] > table.at[("rf_majority", 64), "recall"]
+    assert table.loc["rf_majority", "recall"].nunique() == 1 < table.loc["cs_rf_published", "recall"].nunique()
+    assert table.loc["cs_rf_published", "auc"].min() > 0.6
 
 
 def test_a_model_that_fails_is_shown_with_its_reason(simulate, monkeypatch):

@@ -49,6 +49,13 @@ def test_chance_alone_raises_no_alarm_on_small_tables(prepare, count, defaults):
     check_columns(loans, settings)
 
 
+def test_a_few_borrowers_with_many_rows_raise_no_alarm(prepare):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(80, 20)).round(3)).add_prefix("x").assign(bad=np.arange(80) % 2)
+    table = table.assign(who=[f"b{row}" for row in range(80)]).loc[table.index.repeat(10)]
+    assert check_columns(*prepare(table, columns={"borrower": "who"})) is None
+
+
 def test_a_leak_between_two_innocent_columns_is_caught_by_the_model(simulate):
     table, random = simulate(1500)[0], np.random.default_rng(1)
     table["lent"] = random.uniform(1000, 9000, 1500).round()

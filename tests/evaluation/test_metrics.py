@@ -57,12 +57,8 @@ def test_delongs_error_equals_the_pairwise_definition():
         assert auc_standard_error(defaulted, ours, less) == pytest.approx(np.sqrt(variance))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_cut_that_keeps_accuracy_is_the_cheapest_by_brute_force(seed):
-    defaulted, probability = scored(seed)
-    found, majority, *others = (
-        measure(defaulted, probability, probability > cut, Costs())
-        for cut in (cut_keeping_accuracy(defaulted, probability, 0.6, Costs()), 0.6, 0, *np.unique(probability))
-    )
-    assert found["accuracy"] >= majority["accuracy"]
-    assert found["cost"] == min(other["cost"] for other in others if other["accuracy"] >= majority["accuracy"])
+@pytest.mark.parametrize(("missed_default", "cut"), [(5, 0.38), (1.2, 1 / 2.2), (0.1, 0.62)])
+def test_the_cut_that_keeps_accuracy_mirrors_the_majoritys_among_evenly_spread_loans(missed_default, cut):
+    probability = np.random.default_rng(0).permutation(np.linspace(0, 1, 5000))
+    found = cut_keeping_accuracy(probability, np.ones(5000), 0.62, Costs(missed_default=missed_default))
+    assert found == pytest.approx(cut, abs=0.001)

@@ -36,10 +36,9 @@ def test_a_stored_model_scores_the_same_and_its_contributions_add_up(simulate, p
 def test_odds_ratios_recover_the_simulations(simulate, prepare):
     table = simulate(30_000)[0]
     loans, settings = prepare(table.assign(income=2 * np.log(table["income"])), models={"logistic_form": "plain"})
-    ratios = refit(loans, "logistic", settings).predictor.odds_ratios().set_index("column")
-    per_deviation = np.log(ratios["odds_ratio"][ratios["term"].str.startswith("each")])
-    assert per_deviation.to_dict() == pytest.approx({"income": -1, "late": 0.7 * 0.5**0.5, "noise": 0}, abs=0.05)
-    assert np.abs(np.log(ratios.loc["region", "odds_ratio"])).max() == pytest.approx(0.8, abs=0.08)
+    probe = loans.inputs.iloc[[0, 0]].assign(income=[14, 15], late=[0, 1], region=["east", "south"], noise=[0, 1])
+    before, after = refit(loans, "logistic", settings).predictor.contributions(probe)
+    assert after - before == pytest.approx([-1, 0.7, 0.8, 0], abs=0.07)
 
 
 def test_a_monotone_column_never_turns_back(simulate, prepare):

@@ -1,6 +1,7 @@
 """`loanwood.compare`: the comparison from Python."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,9 @@ def compare(
     if models is not None:
         settings = settings.changed(models={"compare": models})
     cells = as_table(loans) if isinstance(loans, pd.DataFrame) else read_cells(loans, sheet)
-    return compare_models(label_table(cells, settings), settings)
+    labelled = label_table(cells, settings)
+    comparison = compare_models(labelled, settings)
+    return replace(comparison, notices=(*labelled.notices, *comparison.notices))
 
 
 def _texts(values: Any) -> list[str]:

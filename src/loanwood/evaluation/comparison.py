@@ -128,9 +128,12 @@ def _about_uncertainty(loans: Loans, key: str, area: float, probability: np.ndar
     rarer, outcome = min((int(loans.defaulted.sum()), "defaults"), (int((~loans.defaulted).sum()), "good loans"))
     if rarer >= _FEW_OUTCOMES:
         return ""
-    margin = 1.96 * auc_standard_error(loans.defaulted, probability)
+    # Wilson's interval, for a share of as many loans as would have this standard error. It has a width even at 1.
+    variance = auc_standard_error(loans.defaulted, probability) ** 2
+    slack = 1.96**2 / (area * (1 - area) / variance if variance and 0 < area < 1 else rarer)
+    middle, margin = area + slack / 2, np.sqrt(slack * area * (1 - area) + slack**2 / 4)
+    low, high = (middle - margin) / (1 + slack), (middle + margin) / (1 + slack)
     return (
         f"With only {rarer} {outcome}, every figure is uncertain: the true AUC of {key} could be anywhere from "
-        f"{max(area - margin, 0):.2f} to {min(area + margin, 1):.2f} (95% interval), "
-        "and the order of the models may be chance."
+        f"{low:.2f} to {high:.2f} (95% interval), and the order of the models may be chance."
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from loanwood.data.loans import Loans
-from loanwood.evaluation.metrics import refused_by_cut
 from loanwood.models.calibrating import calibrate, recentred
 from loanwood.models.candidates import CANDIDATES
 from loanwood.models.splits import odds, sample
@@ -56,7 +55,7 @@ def fit(key: str, drawn: Sample) -> tuple[Fitted, str]:
     if learnt.by_majority:
         cut = majority
     elif settings.models.cut == "keep_accuracy":
-        cut = cut_keeping_accuracy(defaulted, unseen, majority, settings.costs, good_weight)
+        cut = cut_keeping_accuracy(unseen, np.where(defaulted, 1, good_weight), majority, settings.costs)
     else:
         cut = settings.costs.cut
     sampled = f"learnt from a sample of {len(training):,} loans" if len(training) < drawn.available else ""
@@ -64,14 +63,16 @@ def fit(key: str, drawn: Sample) -> tuple[Fitted, str]:
     return Fitted(key, learnt.predictor, calibration, cut, learnt.parameters), note
 
 
-def cut_keeping_accuracy(
-    defaulted: np.ndarray, probability: np.ndarray, majority: float, costs: Costs, good_weight: float = 1.0
-) -> float:
-    """The cheapest cut that makes no more mistakes than the cut `majority` does."""
-    good, caught, cuts = refused_by_cut(defaulted, probability)
-    good, missed = good * good_weight, caught[-1] - caught
-    allowed = (good + missed)[np.argmax(cuts <= majority)]
-    cost = np.where(good + missed <= allowed + 1e-9, missed * costs.missed_default + good * costs.refused_good, np.inf)
-    best = int(cost.argmin())
-    # Midway to the next loan up, so that rounding cannot move a loan across.
-    return float((max(cuts[best], 0) + (cuts[best - 1] if best else 1)) / 2)
+def cut_keeping_accuracy(probability: np.ndarray, weights: np.ndarray, majority: float, costs: Costs) -> float:
+    """The cut nearest to the cost cut that is expected to make no more mistakes than the cut `majority`.
+
+    Counting the actual mistakes instead would pick a lucky cut, which loses accuracy on new loans.
+    """
+    order = np.argsort(probability)
+    rising = np.r_[0, probability[order]]
+    # The mistakes expected when the first loans are accepted, less those when none is.
+    mistakes = np.r_[0, np.cumsum(weights[order] * (2 * rising[1:] - 1))]
+    allowed = np.flatnonzero(mistakes <= mistakes[np.searchsorted(rising, majority, "right") - 1] + 1e-9)
+    # Midway between two loans, so that rounding cannot move one across.
+    cuts = (rising + np.r_[rising[1:], 1]) / 2
+    return float(np.clip(costs.cut, cuts[allowed[0]], cuts[allowed[-1]]))

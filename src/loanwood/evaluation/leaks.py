@@ -6,6 +6,7 @@ import pandas as pd
 from loanwood.data.loans import Loans
 from loanwood.data.names import suggests
 from loanwood.errors import CheckFailed, as_flags
+from loanwood.evaluation.folds import find_groups
 from loanwood.models.splits import deal, sample
 from loanwood.scorer.text import match_column
 from loanwood.settings import Settings
@@ -19,6 +20,9 @@ _MOST_CELLS, _LEAST_ROWS = 10_000_000, 20_000
 def check_columns(loans: Loans, settings: Settings) -> None:
     """Stop if one column alone gives the outcome away."""
     rows, good_weight = sample(loans.defaulted, max(_MOST_CELLS // loans.inputs.shape[1], _LEAST_ROWS), 0)
+    if len(loans) <= _LEAST_ROWS and (groups := find_groups(loans)) is not None:
+        # In a small table a band may be two or three borrowers, many times over, who share an outcome by chance.
+        rows = np.sort(np.unique(2 * groups + loans.defaulted, return_index=True)[1])
     defaulted, cleared = loans.defaulted[rows], _cleared(loans, settings)
     if defaulted.all() or not defaulted.any():
         return

@@ -66,7 +66,7 @@ def choose_winner(per_fold: pd.DataFrame, models: Models) -> tuple[str | None, s
     if rival is None:
         only = "forest" if only_forests else "model that can be registered"
         why = f"{winner} wins as the only {only}, with {name} {means.at[winner, metric]:.4f}"
-    elif len(level) > 1 and metric != "auc":
+    elif rival in level and metric != "auc" and means.at[winner, "auc"] > means.at[rival, "auc"]:
         why = (
             f"{winner} wins on AUC ({against('auc')} for {rival}), as their {name} is within one standard error "
             f"({against(metric)})"
