@@ -3,6 +3,7 @@
     python benchmarks/extraction.py          1M rows timed; memory from 1M to 3M rows
     python benchmarks/extraction.py --full   memory from 1M to 10M rows
 
+The first million are read as a history, month by month; the larger table as loans, in one query.
 Each measurement is a process of its own. Times are by the clock, and leave out imports.
 """
 
@@ -36,6 +37,7 @@ def read(reader, shape, folder):
     from sqlalchemy import create_engine
 
     import loanwood.tasks.extract_database  # noqa: F401
+    from loanwood.progress import watched_by
     from loanwood.settings import Settings
     from loanwood.tasks.extract import extract
     from loanwood.workspace import Workspace
@@ -48,14 +50,17 @@ def read(reader, shape, folder):
             time.sleep(0.02)
 
     threading.Thread(target=watch, daemon=True).start()
+    stages = {}
     began = time.perf_counter()
     if reader == "pandas":
         pd.read_sql("SELECT * FROM payments", create_engine(os.environ["LOAN_DB_URL"]))
     else:
         source = {"url_env": "LOAN_DB_URL", "reader": reader, shape: "payments"}
         history = {"months_unpaid": "arrears", "balance": "balance"} if shape == "history" else None
-        extract(Settings(source=source, columns={"id": "loan_id"}, history=history), Workspace(Path(folder)))
-    print(json.dumps([time.perf_counter() - began, peak[0] / 2**20]))
+        with watched_by(lambda title, *_: stages.setdefault(title, time.perf_counter())):
+            extract(Settings(source=source, columns={"id": "loan_id"}, history=history), Workspace(Path(folder)))
+    ended = time.perf_counter()
+    print(json.dumps([ended - began, ended - stages.get("Extracting the history", began), peak[0] / 2**20]))
 
 
 def measure(reader, shape="history", folder=None):
@@ -77,13 +82,15 @@ def main(most):
         again = measure("fastest", folder=kept)
         server.execute(f"INSERT INTO payments SELECT {COLUMNS} FROM generate_series({MILLION}, {most - 1}) n")
         server.execute("VACUUM ANALYZE payments")
-        large = {title: measure(reader) for title, reader in READERS.items() if reader != "pandas"}
+        large = {title: measure(reader, "loans") for title, reader in READERS.items() if reader != "pandas"}
 
-    print(f"| 20 columns of text | seconds, 1M rows | times faster | MB, 1M rows | MB, {most // MILLION}M rows |")
-    print("|---|---|---|---|---|")
-    for title, (seconds, memory) in (small | {"loanwood, no month changed": again}).items():
-        later = f"{large[title][1]:,.0f}" if title in large else ""
-        print(f"| {title} | {seconds:.1f} | {small['pandas.read_sql'][0] / seconds:.1f} | {memory:,.0f} | {later} |")
+    peer = small["pandas.read_sql"][0]
+    print(f"| 1M rows | seconds | times faster | without the survey | MB | MB for {most // MILLION}M in one query |")
+    print("|---|---|---|---|---|---|")
+    for title, (seconds, fetching, memory) in small.items():
+        later = f"{large[title][2]:,.0f}" if title in large else ""
+        print(f"| {title} | {seconds:.1f} | {peer / seconds:.1f} | {peer / fetching:.1f} | {memory:,.0f} | {later} |")
+    print(f"| loanwood, when no month has changed | {again[0]:.1f} | {peer / again[0]:.1f} | | {again[2]:,.0f} | |")
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ from loanwood.tasks.database_queries import Column, Queries
 from loanwood.workspace import Workspace
 
 CELLS_PER_BATCH = 200_000
+MOST_CELL_BYTES = 2**20
 MOST_JOINED_CELLS = 20_000_000
 _FIRST_STATEMENTS = {
     "postgresql": "SET TRANSACTION READ ONLY",
@@ -36,6 +37,7 @@ _FIRST_STATEMENTS = {
 _LASTING = re.compile(
     r"authentication failed|login failed|permission denied|can't open lib|IM002|(\[|State: )(22|28|42)\w{3}\b", re.I
 )
+_TOO_LONG = re.compile("truncat|too (large|long)", re.I)
 
 Result = TypeVar("Result")
 
@@ -52,7 +54,7 @@ class Database:
         self._engine = self._open()
         self._by_arrow = self._fastest and self._engine.driver == "pyodbc" and bool(find_spec("arrow_odbc"))
         self._first = _FIRST_STATEMENTS.get(self._engine.name)
-        self._longest_cell = 128
+        self._longest_cell = 128  # arrow-odbc sets this much aside for every cell, so it grows only when it must
 
     def queries(self, source: str) -> Queries:
         return Queries(self._engine.dialect, source)
@@ -91,11 +93,7 @@ class Database:
                 return action()
             except self._faults() as error:
                 cause = getattr(error, "orig", error)
-            if (
-                self._by_arrow
-                and re.search("truncat|too (large|long)", str(cause), re.I)
-                and self._longest_cell < 2**20
-            ):
+            if self._by_arrow and _TOO_LONG.search(str(cause)) and self._longest_cell < MOST_CELL_BYTES:
                 self._longest_cell *= 8
                 continue
             passing = self._may_pass(cause)
@@ -117,7 +115,7 @@ class Database:
     def _failure(self, doing: str, cause: Exception, passing: bool) -> InputError:
         said = self.address.without_secrets(" ".join(str(cause.args[-1] if cause.args else cause).split()))[:500]
         advice = (
-            "Run again when the database is back: what was fetched is kept."
+            "Run again later: what was fetched is kept."
             if passing
             else "Check [source] in loanwood.toml, the URL and the user's right to SELECT."
         )
