@@ -71,15 +71,17 @@ class Parts:
             return False
 
     def _digest(self, path: Path, ordered: bool) -> str:
-        """A hash of the columns and of the sum of the rows' hashes, which no order of the rows changes."""
+        """Unless order counts: a hash of the columns, and of the sum of the rows' hashes."""
+        if ordered:  # equal rows in equal order are written as equal bytes, which are far quicker to hash
+            return digest_of(_checksum(path))
         schema = pq.read_schema(path)
         # By position: DuckDB would take names that differ only in letter case for the same column.
         names = [identifier(f"c{position}") for position in range(len(schema))]
-        cells = ["file_row_number"] * ordered + [f"coalesce({name}::VARCHAR, '')" for name in names]
+        cells = [f"coalesce({name}::VARCHAR, '')" for name in names]
         with self.db.cursor() as db:
             totals = db.execute(
                 f"""SELECT count(*), sum(('0x' || left(sha1(concat_ws(chr(31), {", ".join(cells)})), 16))::UBIGINT)
-                FROM {parquet([path], "file_row_number = true")} AS part({", ".join(names)})"""
+                FROM {parquet([path])} AS part({", ".join(names)})"""
             ).fetchone()
         return digest_of(
             [(column.name, column.type) for column in schema], sorted((schema.metadata or {}).items()), totals

@@ -40,8 +40,8 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def parquet(paths: Iterable[Path], options: str = "") -> str:
+def parquet(paths: Iterable[Path]) -> str:
     """The SQL that reads exactly these files, whatever a folder's name looks like: a pattern, or `key=value`."""
     escapes = str.maketrans({sign: f"[{sign}]" for sign in "[*?"})
     files = ", ".join(literal(str(path).translate(escapes)) for path in paths)
-    return f"read_parquet([{files}], hive_partitioning = false{options and ', '}{options})"
+    return f"read_parquet([{files}], hive_partitioning = false)"
