@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .compiling import LANES, count_below, in_threads, kernel, spans
+from .compiling import LANES, aligned, count_below, in_threads, kernel, spans
 
 CODES = 256
 BLANK = 0
@@ -37,9 +37,16 @@ class Bins:
         return 2 + np.where(self.is_category, [len(levels) for levels in self.levels], (self.edges < np.inf).sum(1))
 
     @cached_property
-    def _guides(self) -> np.ndarray:
-        """The last edge of each block of sixteen, so that two vector comparisons find a code."""
-        return np.ascontiguousarray(self.edges[:, LANES - 1 :: LANES])
+    def _double_edges(self) -> tuple[np.ndarray, np.ndarray]:
+        return _with_guides(self.edges)
+
+    @cached_property
+    def _single_edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rounded down to float32, so that a float32 gets the same code from half as many bytes."""
+        with np.errstate(over="ignore", under="ignore"):
+            edges = self.edges.astype(np.float32)
+            np.nextafter(edges, -np.inf, out=edges, where=edges > self.edges)
+        return _with_guides(edges)
 
     @cached_property
     def _level_codes(self) -> list[dict[str, int]]:
@@ -57,10 +64,12 @@ class Bins:
                 self._encode_column(column, position, codes)
             return codes
 
+        edges, guides = self._single_edges if table.dtype == np.float32 else self._double_edges
+
         def encode_rows(rows: slice) -> None:
             for columns in spans(table.shape[1], BLOCK_CELLS // (rows.stop - rows.start)):
-                values = np.require(table[rows, columns], np.float64, ["C", "W"])
-                encode(values, self.edges, self._guides, codes[rows], columns.start)
+                values = np.require(table[rows, columns], edges.dtype, ["C", "W"])
+                encode(values, edges, guides, codes[rows], columns.start)
 
         blocks = spans(len(table), max(BLOCK_ROWS, BLOCK_CELLS // table.shape[1]), threads if table.size > BLOCK_CELLS else 1)
         list(in_threads(encode_rows, blocks, threads))
@@ -83,7 +92,7 @@ class Bins:
             codes[:, position] = np.array([*(known.get(level, OTHER) for level in levels), BLANK], np.uint8)[indices]
         else:
             values = np.require(numbers(column, self.names[position]), np.float64, ["C", "W"])
-            encode(values.reshape(-1, 1), self.edges, self._guides, codes, position)
+            encode(values.reshape(-1, 1), *self._double_edges, codes, position)
 
     def take(self, columns: np.ndarray) -> "Bins":
         names, levels = tuple(self.names[k] for k in columns), tuple(self.levels[k] for k in columns)
@@ -109,6 +118,11 @@ class Bins:
         levels = np.split(stored(arrays, "levels", np.str_, counts.sum()), counts.cumsum()[:-1])
         is_category = stored(arrays, "is_category", np.bool_, len(names))
         return cls(tuple(names.tolist()), is_category, edges, tuple(tuple(part.tolist()) for part in levels))
+
+
+def _with_guides(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges, and the last of each block of sixteen, so that two vector comparisons find a code."""
+    return aligned(edges), aligned(edges[:, LANES - 1 :: LANES])
 
 
 def column_names(inputs: Table) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loanwood.scorer.bins import BLANK, CODES
-from loanwood.scorer.compiling import LANES, count_below, subkernel
+from loanwood.scorer.compiling import LANES, aligned, count_below, subkernel
 from loanwood.trees.lanes import NO_CUT, accumulate, best_entropy_cut, best_gini_cut, prefetch
 from loanwood.trees.sampling import below, random_bits
 
@@ -77,18 +77,12 @@ class Bench(NamedTuple):
 def new_bench(search: Search, rows: int, columns: int) -> Bench:
     # The last histogram takes a category's levels in their new order. The padding keeps equal codes of different
     # columns from lying 4,096 bytes apart, which processors mistake for one address.
-    histograms = _aligned_zeros((2, TOGETHER + 1, CODES + LANES), np.int64)
+    histograms = aligned(np.zeros((2, TOGETHER + 1, CODES + LANES), np.int64))
     keeps = search.columns_per_split == columns and search.min_rows == 1 and rows >= SHELVED_ROWS
     shelves = np.empty((keeps * ((rows // SHELVED_ROWS).bit_length() + 1), columns, CODES + LANES), np.int64)
-    sums, keys = _aligned_zeros((2, 2, CODES), np.int32), _aligned_zeros((CODES + LANES,), np.int32)
+    sums, keys = aligned(np.zeros((2, 2, CODES), np.int32)), aligned(np.zeros((CODES + LANES,), np.int32))
     shuffled, swaps, candidates = np.arange(columns), np.empty(columns, np.int64), np.empty(columns, _CANDIDATE)
     return Bench(histograms, shelves, sums, keys, shuffled, swaps, candidates)
-
-
-def _aligned_zeros(shape: tuple[int, ...], kind: type) -> np.ndarray:
-    size = math.prod(shape) * np.dtype(kind).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(kind).reshape(shape)
 
 
 @subkernel
