@@ -56,12 +56,16 @@ def build(library, trees, table, threads, seed):
 
         leaves = {"num_leaves": min(rows // 4, 131_072), "min_child_samples": 1, "histogram_pool_size": 1024}
         share = per_split / columns
-        return LGBMClassifier(boosting_type="rf", verbose=-1, subsample_freq=1, feature_fraction_bynode=share, **leaves, **boosters)
+        return LGBMClassifier(
+            boosting_type="rf", verbose=-1, subsample_freq=1, feature_fraction_bynode=share, **leaves, **boosters
+        )
     if library == "xgboost":
         from xgboost import XGBRFClassifier
 
         cache = {"max_cached_hist_node": 250_000 // columns}  # about a gigabyte of histograms, as for LightGBM
-        return XGBRFClassifier(max_depth=0, **cache, colsample_bynode=per_split / columns, enable_categorical=True, **boosters)
+        return XGBRFClassifier(
+            max_depth=0, **cache, colsample_bynode=per_split / columns, enable_categorical=True, **boosters
+        )
     if library == OURS:
         from loanwood import RandomForestClassifier
     elif library == INTELEX:

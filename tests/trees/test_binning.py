@@ -35,7 +35,9 @@ def test_few_values_each_get_a_bin_however_close_or_extreme():
 def test_a_float32_gets_the_code_of_the_same_number_in_float64():
     bins = bin_table(np.r_[RANDOM(0).normal(size=200), -1e300, 1e-300, 1e300][:, None]).bins
     near = np.clip(bins.edges[0], -3e38, 3e38).astype(np.float32)
-    values = np.r_[near, np.nextafter(near, np.inf), np.nextafter(near, -np.inf), np.float32([np.inf, -np.inf])][:, None]
+    values = np.r_[near, np.nextafter(near, np.inf), np.nextafter(near, -np.inf), np.float32([np.inf, -np.inf])][
+        :, None
+    ]
     assert (bins.apply(values) == bins.apply(values.astype(np.float64))).all()
 
 

@@ -108,5 +108,7 @@ def test_mistaken_options_are_explained(options, message):
 
 def test_weights_that_add_up_to_one_still_grow_a_tree():
     table, defaulted = simulated(1024)
-    plain, weighted = (C5Classifier(3, random_state=0).fit(table, defaulted, w) for w in (None, np.full(1024, 1 / 1024)))
+    plain, weighted = (
+        C5Classifier(3, random_state=0).fit(table, defaulted, w) for w in (None, np.full(1024, 1 / 1024))
+    )
     np.testing.assert_array_equal(weighted.predict_proba(table), plain.predict_proba(table))

@@ -71,7 +71,9 @@ class Bins:
                 values = np.require(table[rows, columns], edges.dtype, ["C", "W"])
                 encode(values, edges, guides, codes[rows], columns.start)
 
-        blocks = spans(len(table), max(BLOCK_ROWS, BLOCK_CELLS // table.shape[1]), threads if table.size > BLOCK_CELLS else 1)
+        blocks = spans(
+            len(table), max(BLOCK_ROWS, BLOCK_CELLS // table.shape[1]), threads if table.size > BLOCK_CELLS else 1
+        )
         list(in_threads(encode_rows, blocks, threads))
         return codes
 

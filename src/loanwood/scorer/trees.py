@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..errors import InputError
-from .bins import BLANK, FIRST_LEVEL, OTHER, Bins, Table, require, stored
+from .bins import Bins, Table, require, stored
 from .compiling import in_threads, spans
 from .walking import (
     COLUMN_MASK,

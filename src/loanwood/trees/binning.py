@@ -1,5 +1,6 @@
 """Learns each column's bins from the training loans."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,8 +25,6 @@ from loanwood.scorer.trees import Positions
 from loanwood.scorer.walking import MAX_COLUMNS
 
 SAMPLE_ROWS = 1 << 17
-TAIL_BINS = 6
-"""At each end of a column, this many bins halve in size, so that rare extreme values stay apart from the rest."""
 RARE_LEVEL = 5
 """Where a category has more levels than codes, one with fewer loans than this never gets a code of its own."""
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -119,9 +118,10 @@ def _learn_edges(columns: np.ndarray, edges: np.ndarray) -> None:
 
 @kernel
 def place_edges(columns: np.ndarray, edges: np.ndarray) -> None:
-    """Give each value of a sorted column its own bin if there are enough; otherwise share the loans out evenly.
+    """Give each value of a sorted column its own bin if there are enough; otherwise cut at quantiles.
 
-    Each bin takes its share of the loans that are left, so a value that most loans have uses up one bin only.
+    The quantiles are evenly spaced on the arcsine scale, as in Dunning's t-digest, so the bins narrow towards both
+    ends and rare extreme values stay apart. Each step shares out what is left, so a common value uses up one bin only.
     """
     for column in range(len(columns)):
         values, count = columns[column], columns.shape[1]
@@ -134,8 +134,9 @@ def place_edges(columns: np.ndarray, edges: np.ndarray) -> None:
         for edge in range(CODES - 2):
             size = 1
             if distinct >= CODES:
-                size = (count - start) // max(CODES - 1 - TAIL_BINS - edge, 2)
-                size = max(size >> max(TAIL_BINS - edge, 0), 1)
+                angle = math.asin(math.sqrt(start / count))
+                angle += (math.pi / 2 - angle) / (CODES - 1 - edge)
+                size = max(int(count * math.sin(angle) ** 2) - start, 1)
             if start + size > count:
                 break
             first, end = start + size - 1, start + size
