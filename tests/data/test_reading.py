@@ -80,6 +80,8 @@ SAME = {
     "notes": CLEAN + "\nSource: the bank\nAmounts are in euros,,,\n",
     "a note among the rows": CLEAN.replace("\n002", "\nLoans that do not meet the credit policy\n002"),
     "total": CLEAN + "Total,,1500.5,\n",
+    "a SQL client's rule and count": HEADER + "--,------,-------,----\n" + ROWS + "\n(3 rows affected)\n",
+    "dashes for units": HEADER + ",,-,-\n" + ROWS,
     "header again": CLEAN.replace("\n002", f"\n{HEADER}002"),
     "separator after each row": CLEAN.replace("\n", ",\n"),
     "separator after each loan": HEADER + ROWS.replace("\n", ",\n"),
@@ -157,6 +159,25 @@ def test_loans_that_resemble_totals_headers_or_notes_are_kept(saved, rows):
     cells = read_cells(saved("cover,amount,term,bad\n" + rows))
     assert cells.column_names == ["cover", "amount", "term", "bad"]
     assert cells.num_rows == 3
+
+
+@pytest.mark.parametrize(("loans", "block"), [(3, 1 << 20), (500, 1 << 20), (500, 4096)])
+@pytest.mark.parametrize(("last", "is_loan"), [(";;{:.2f};", False), (";;{:.2f};48", False), (";;700;36", True)])
+def test_a_total_without_a_label_is_no_loan(saved, monkeypatch, loans, block, last, is_loan):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", block)
+    amounts = [100.25 + 7 * row for row in range(loans)]
+    rows = "".join(f"{row};Lugo;{amount};36\n" for row, amount in enumerate(amounts))
+    text = f"id;town;amount;term\n{rows}{last.format(sum(amounts))}\nIn euros: all\n".replace(".", ",")
+    cells = read_cells(saved(text))
+    assert cells.num_rows == loans + is_loan
+    monkeypatch.setattr(reading, "BATCH_CELLS", 400)
+    assert sum(part.num_rows for part in stream_cells(saved(text))) == loans + is_loan
+    assert (str(loans + 2) in Origin.of(cells).notices[0]) != is_loan
+
+
+def test_a_loan_that_happens_to_equal_a_sum_is_kept(saved):
+    for last in ("4,Lugo,600,", ",Lugo,600,36", "4,,601,36"):
+        assert read_cells(saved(f"{HEADER}1,Lugo,100,36\n2,Lugo,200,36\n3,Lugo,300,36\n{last}\n")).num_rows == 4
 
 
 def test_what_was_skipped_is_reported(saved):

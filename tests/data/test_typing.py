@@ -32,6 +32,7 @@ def schema_of(columns, **given):
 
 
 AMOUNTS = RANDOM.integers(1000, 90_000, ROWS)
+SKEWED = np.random.default_rng(1).lognormal(8, 0.7, ROWS).astype(int)
 KINDS = [
     ("amount", AMOUNTS, "number"),
     ("amount", np.sort(AMOUNTS // 100 * 100), "number"),
@@ -43,6 +44,24 @@ KINDS = [
     ("income", np.where(RANDOM.random(ROWS) < 0.97, "NULL", AMOUNTS), "number"),
     ("term", among(" 36 months", " 60 months"), "number"),
     ("dependents", among(*[0, 1, 2] * 99, "3+"), "category"),
+    ("children", among(*[0, 1, 2] * 99, "10Plus"), "category"),
+    ("Mobile type", among(*(f"brand {letter}" for letter in "abcdefghijklmnop")), "category"),
+    ("Oficina", among("0049", "0182", "2100"), "category"),
+    ("Loan", SKEWED, "number"),
+    ("n_transactions", AMOUNTS, "number"),
+    ("Unnamed: 3", SKEWED, "number"),
+    ("x", [f"{amount:09}" for amount in SKEWED], "number"),
+    ("x", np.repeat(SKEWED[:120] * 31, 5), "number"),
+    ("Ejercicio", among(2018, 2019, 2020), "date"),
+    ("Darlehensnummer", AMOUNTS, "ignored"),
+    ("ACCTNUM", AMOUNTS, "ignored"),
+    ("x", [f"{n:07}" for n in AMOUNTS], "ignored"),
+    ("x", among("2019H1", "2019H2"), "ignored"),
+    ("x", among("2020-W05", "2021-W07"), "ignored"),
+    ("cohort", among("FY18", "FY19"), "ignored"),
+    ("period", among("03/20", "12/19"), "ignored"),
+    ("ORIG_DATE", among("012020", "112019"), "ignored"),
+    ("closed_date", among("2020-03-24", "2021-01-01", "Open", "Open", "Open"), "ignored"),
     ("status", among(0, 1, 2, "C", "X"), "category"),
     ("emp_length", among("< 1 year", "1 year", "2 years", "3 years", "4 years", "10+ years"), "category"),
     ("salary", among("$60K - $80K", "$120K +", "na"), "category"),
@@ -84,16 +103,23 @@ def test_a_slip_among_amounts_is_named_with_its_line_and_makes_no_category():
     assert "12,5O" not in error.value.redacted()
 
 
-@pytest.mark.parametrize("values", [among(*[36, 60] * 150, "6O"), np.where(np.arange(ROWS) % 3, AMOUNTS, "unknown")])
+def test_a_slip_among_amounts_that_each_come_a_few_times_makes_no_borrower():
+    with pytest.raises(InputError, match='"125O" is not a number'):
+        schema_of({"x": [*among(*range(1000, 9000, 50))[1:], "125O"]})
+
+
+@pytest.mark.parametrize("values", [among(*[36, 60] * 150, "6O"), np.where(np.arange(ROWS) % 3, AMOUNTS, "pending")])
 def test_words_among_numbers_stop_until_they_are_explained(values):
     with pytest.raises(InputError, match="--missing"):
         schema_of({"x": values})
-    assert schema_of({"x": values}, missing=["6o", "Unknown"])[0].kinds == {"x": "number"}
+    assert schema_of({"x": values}, missing=["6o", "Pending"])[0].kinds == {"x": "number"}
 
 
-@pytest.mark.parametrize("values", [(None, "NA", "ND5", "?"), (None, "99999999", "-999"), ("-1", "NULL")])
+@pytest.mark.parametrize(
+    "values", [(None, "NA", "ND5", "?"), (None, "99999999", "-999"), ("-2", "NULL"), (None, -1, -9, 999)]
+)
 def test_a_column_of_blanks_and_sentinels_is_ignored_with_a_notice(values):
-    schema, _ = schema_of({"x": among(*values)}, missing=["-1"])
+    schema, _ = schema_of({"x": among(*values)}, missing=["-2"])
     assert schema.kinds == {"x": "ignored"}
     assert '"x"' in schema.notices[0]
 
@@ -138,11 +164,35 @@ def test_the_stored_schema_holds_no_names_ids_or_free_text():
 
 
 @pytest.mark.parametrize(
-    ("name", "borrowers"), [("customer_id", np.arange(ROWS) // 5), ("holder", [f"B{n // 5}" for n in range(ROWS)])]
+    ("name", "borrowers"),
+    [
+        *((name, AMOUNTS[np.arange(ROWS) // 5]) for name in ("customer_id", "Kundennummer", "idcliente", "RREL4")),
+        ("holder", [f"B{n // 5}" for n in range(ROWS)]),
+        ("holder", RANDOM.permutation(ROWS) // 5),
+        ("holder", RANDOM.choice(RANDOM.integers(10**7, size=200), ROWS)),
+    ],
 )
 def test_ids_and_borrowers_are_found_unasked(name, borrowers):
     schema, inputs = schema_of({"x": AMOUNTS, name: borrowers, "LoanID": range(ROWS)})
     assert (schema.id_column, schema.borrower_column, list(inputs)) == ("LoanID", name, ["x"])
+
+
+def test_a_named_borrower_comes_before_references_that_only_look_like_one():
+    groups, times = among(*(f"G{n}" for n in range(100))), among(*(f"{n // 9}:{n % 9}0" for n in range(100)))
+    assert (
+        schema_of({"GroupKey": groups, "MemberKey": [f"M{n // 2}" for n in range(ROWS)]})[0].borrower_column
+        == "MemberKey"
+    )
+    assert schema_of({"signed": times})[0].borrower_column is None
+
+
+def test_long_columns_read_on_threads_give_the_same_inputs(monkeypatch):
+    columns = dated(0)[0] | {"term": among("3 years", "6 months"), "job": among("clerk", "cook")}
+    schema, inputs = schema_of(columns)
+    monkeypatch.setattr("loanwood.scorer.text._ROWS_FOR_THREADS", 1)
+    assert schema_of(columns)[0] == schema
+    pd.testing.assert_frame_equal(schema_of(columns)[1], inputs)
+    assert schema.apply(inputs.assign(**columns).assign(term="2 years"))["term"][0] == 24
 
 
 def dated(shift_years):
@@ -161,6 +211,29 @@ def test_dates_count_only_as_months_from_the_loans_start():
     assert "originated" in schema.needed
     ten_years_on = {name: text(values) for name, values in dated(10)[0].items()}
     pd.testing.assert_frame_equal(schema.apply(ten_years_on), inputs)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("Auszahlungsdatum", "Laufzeitende"),
+        ("F. Formalización", "F. Vto."),
+        ("RREL23", "RREL24"),
+        ("LoanDate", "orig_maturity"),
+    ],
+)
+def test_the_start_and_the_maturity_are_known_by_other_names(names):
+    columns, gaps = dated(0)
+    start = columns["originated"]
+    schema, inputs = schema_of({names[0]: start, names[1]: start + gaps, "FirstPaymentDate": start + 1 + gaps % 2})
+    assert (schema.as_of, inputs.to_dict("list")) == (names[0], {names[1]: gaps.tolist()})
+
+
+def test_the_starts_own_year_is_no_input_but_a_model_year_is():
+    start = dated(0)[0]["originated"]
+    columns = {"fy": start.dt.year, "quarter": start.dt.asfreq("Q"), "model_year": start.dt.year + among(1, 0, -5)}
+    _, inputs = schema_of({"originated": start} | columns)
+    assert inputs[:3].to_dict("list") == {"model_year": [-12, 0, 60]}
 
 
 def test_the_reference_date_can_be_named():

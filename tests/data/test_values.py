@@ -9,11 +9,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loanwood.data.values import Values, parse_dates, parse_numbers
+from loanwood.data.values import Values
 from loanwood.errors import InputError
 from loanwood.settings.table import Columns
 
 NAN = float("nan")
+
+
+def parse_numbers(cells, name, given=None):
+    return Values(cells, given).numbers(name).values
+
+
+def parse_dates(cells, name, given=None):
+    return Values(cells, given).dates(name).values
 
 
 @pytest.mark.parametrize(
@@ -32,6 +40,15 @@ NAN = float("nan")
         (["10.33%", "0.07"], [0.1033, 0.07]),
         (["10.33%", "7", "8"], [10.33, 7, 8]),
         ([" 36 months", "1 month", "60 Months"], [36, 1, 60]),
+        (["1yrs 11mon", "0yrs 0mon", "22 Years and 1 Months", "2 años y 3 meses", None], [23, 0, 265, 27, NAN]),
+        (["6 months", "2 years", "1 year"], [6, 24, 12]),
+        (["8.7K", "$1.1k", "950"], [8700, 1100, 950]),
+        (["$1,200.50 ", " $ -   "], [1200.5, 0]),
+        (["1.200,- €", "300,--", "-   €"], [1200, 300, 0]),
+        (["$1,250", "$900"], [1250, 900]),
+        (["1.250 €", "900 €"], [1250, 900]),
+        (["0.97x", "1.2x"], [0.97, 1.2]),
+        (["KES 5", "Unknown", "k.A.", "Not available", "sin datos"], [5] + [NAN] * 4),
         (["85 m2", "120 m2"], [85, 120]),
         (["\uff11\uff12", "3"], [12, 3]),
         (["NA", "?", "NULL", "ND1", "nd5", "ND4-2027-03-01", "#N/A", " ", None, "inf", "1"], [NAN] * 10 + [1]),
@@ -65,7 +82,7 @@ def test_an_ambiguous_decimal_mark_stops_and_names_the_setting():
     assert parse_numbers(cells, "x", Columns(decimal=",")).tolist() == [12, 1234]
 
 
-@pytest.mark.parametrize("cell", ["12,5O", "12 years", "1.2.3", "12,34,5", "about 12", "5 5", "0x1F", "--5"])
+@pytest.mark.parametrize("cell", ["12,5O", "12 days", "1.2.3", "12,34,5", "about 12", "5 5", "0x1F", "--5"])
 def test_a_stray_cell_is_never_read_as_a_number(cell):
     with pytest.raises(InputError, match=f'row 3, column "x": "{cell}" is not a number'):
         parse_numbers(pa.table({"x": ["6 months", "12 months", cell]}), "x")
@@ -83,6 +100,7 @@ def test_listed_sentinels_are_blank_in_any_spelling():
         *("2020-03-24", "2020/3/24", "24/03/2020", "3/24/2020", "24.03.20", "24-Mar-2020", "March 24th, 2020"),
         *("24 de marzo de 2020", "24 März 2020", "24MAR2020:00:00:00", "2020-03-24T23:30:00-05:00"),
         *("24/03/2020 1:05 PM", "2020-03-24 00:00:00.000", "20200324", 20200324, 43914, 1585008000, 1585008000000),
+        *("Tuesday, March 24, 2020", "2020-03-24-10.15.30.000000", "24-MAR-20 11.00.00.0 PM", "2020-03-24 23:30 CET"),
         *(date(2020, 3, 24), datetime(2020, 3, 24, 23, 59)),
     ],
 )
@@ -92,8 +110,18 @@ def test_days(cell):
 
 @pytest.mark.parametrize("cell", ["Dec-2018", "18-Dec", "dic-18", "2018-12", "12/2018", "201812", "2018M12"])
 def test_months(cell):
-    cells = pa.table({"x": [cell, "ND5", "9999-12-31"]})
-    assert parse_dates(cells, "x").tolist() == [date(2018, 12, 1), None, None]
+    cells = pa.table({"x": [cell, "ND5", "9999-12-31", "  /  /  "]})
+    assert parse_dates(cells, "x").tolist() == [date(2018, 12, 1), None, None, None]
+
+
+def test_months_as_excel_saves_them():
+    months = parse_dates(pa.table({"x": ["Jan-85", "1-Nov", "12-Mar"]}), "x")
+    assert months.tolist() == [date(1985, 1, 1), date(2001, 11, 1), date(2012, 3, 1)]
+
+
+def test_a_word_after_only_some_amounts_is_no_unit():
+    with pytest.raises(InputError, match='"300 CR" is not a number'):
+        parse_numbers(pa.table({"x": ["300 CR", "200 CR", "500 CR", "100"]}), "x")
 
 
 def test_two_digit_years_are_past_unless_they_are_maturities():

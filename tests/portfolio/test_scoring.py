@@ -124,7 +124,7 @@ def test_blanks_and_unseen_categories_are_scored_and_counted(score, book):
     path, summary = score(book[:40].assign(Amount=[None, *book["Amount"][1:40]], Región=["Lugo"] * 3 + [None] * 37))
     assert np.isfinite(probabilities(path)).sum() == 40
     assert summary.unseen == {"Región": 3}
-    assert any('"Región" is blank for' in notice for notice in summary.notices)
+    assert any('"Región" is blank for 37 of 40' in notice for notice in summary.notices)
 
 
 @pytest.mark.parametrize("rows", [1, 5, ROWS])

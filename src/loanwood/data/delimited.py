@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from charset_normalizer import from_bytes
 
-from loanwood.data.layout import HEAD_ROWS, find_header, is_aside
+from loanwood.data.asides import is_aside
+from loanwood.data.layout import HEAD_ROWS, find_header
 from loanwood.data.page import MAX_CELL_LENGTH, Page, refuse_too_wide
 from loanwood.errors import InputError
 from loanwood.scorer.origin import Origin

@@ -6,22 +6,25 @@ import pyarrow as pa
 
 from loanwood.data.categories import are_all_rare
 from loanwood.data.names import suggests
-from loanwood.scorer.text import Distinct, matching
+from loanwood.scorer.text import Distinct, as_text, matching
 
 ID = "an id"
 ROW_NUMBER = "a row number"
 BORROWER = "the borrower's id"
 
 
-def number_role(name: str, numbers: np.ndarray) -> str | None:
-    """What these numbers, none blank, identify; None if they measure something."""
+def number_role(name: str, numbers: np.ndarray, cells: pa.ChunkedArray) -> str | None:
+    """What these numbers, none blank, identify; None if they measure something. `cells` holds them as typed."""
     if (numbers != np.floor(numbers)).any() or numbers.min() < 0:
         return None
-    rows, values = len(numbers), len(pd.unique(numbers))
+    counts = pd.Series(numbers).value_counts(sort=False).to_numpy()
+    rows, values = len(numbers), len(counts)
     if role := _named_role(name, values, rows):
         return role
     if values < 20 or suggests(name, "amount"):
         return None
+    if values >= 0.75 * rows and suggests(name, "serial") and (values >= 0.99 * rows or _are_even(numbers)):
+        return ID if np.mean(numbers % 50 == 0) < 0.5 else None
     steps = np.diff(numbers)
     dense = numbers.max() - numbers.min() < 1.4 * values
     if np.mean(np.abs(steps) == 1) > 0.75 and values > rows / 20 and numbers.min() <= 2:
@@ -31,7 +34,20 @@ def number_role(name: str, numbers: np.ndarray) -> str | None:
     same_length = numbers.min() >= 1e7 and len(str(int(numbers.min()))) == len(str(int(numbers.max())))
     if values == rows and (dense or (rows >= 100 and (same_length or (steps > 0).all()))):
         return ID
-    return None
+    padded = matching(as_text(cells[:1000]), r"^0\d{4,}$").any()
+    if padded and values >= 0.75 * rows and _are_even(numbers):
+        return ID
+    # Chance neither repeats numbers that lie so far apart, nor repeats each as often as the next.
+    apart = (padded or np.ptp(numbers) > max(1e5, 100 * values)) and values < 0.75 * rows and _are_even(numbers)
+    return BORROWER if (apart or (dense and counts.min() == counts.max())) and are_all_rare(counts) else None
+
+
+def _are_even(numbers: np.ndarray) -> bool:
+    """Whether numbers are spread evenly over their range, as ids are. Amounts are round, or bunch together."""
+    distinct = pd.unique(numbers)
+    steps = np.quantile(distinct, np.linspace(0.01, 0.99, 21))
+    bunching = np.abs((steps - steps[0]) / (steps[-1] - steps[0]) - np.linspace(0, 1, 21)).max()
+    return bool(bunching < 0.06 + 1 / np.sqrt(len(distinct)) and np.mean(distinct % 5 == 0) < 0.5)
 
 
 def text_role(name: str, distinct: Distinct, filled: np.ndarray) -> str | None:
@@ -39,8 +55,10 @@ def text_role(name: str, distinct: Distinct, filled: np.ndarray) -> str | None:
     values, rows = int(filled.sum()), int(distinct.counts[filled].sum())
     if role := _named_role(name, values, rows):
         return role
+    if suggests(name, "serial") and values >= max(20, 0.75 * rows):
+        return ID
     sample: pa.Array = distinct.values.take(np.flatnonzero(filled)[:200])
-    if suggests(name, "code") or not matching(sample, r"^[^\s@]*\d[^\s@]*$").all():
+    if suggests(name, "code") or not matching(sample, r"^[^\s@:]*\d[^\s@:]*$").all():
         return None
     if values >= max(7, 0.75 * rows):
         return ID
@@ -52,6 +70,4 @@ def _named_role(name: str, values: int, rows: int) -> str | None:
         return BORROWER
     if suggests(name, "row") and values > rows / 10:
         return ROW_NUMBER
-    if suggests(name, "id") and (values > 250 or values > rows / 10):
-        return ID
-    return ID if suggests(name, "serial") and values >= max(20, 0.75 * rows) else None
+    return ID if suggests(name, "id") and (values > 250 or values > rows / 10) else None

@@ -1,27 +1,23 @@
-"""Finding the table on a page: its header below any titles, and its loans among blank rows, totals and notes."""
+"""Finding the header on a page that was laid out for people."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from loanwood.errors import InputError
 from loanwood.scorer.origin import Origin
-from loanwood.scorer.text import BLANK_FIGURES, as_text, clean, flags, is_blank, matching, refuse_repeated_names
+from loanwood.scorer.text import BLANK_FIGURES, clean, is_blank, refuse_repeated_names
 
 HEAD_ROWS = 150
 """The header is looked for among this many rows."""
 
-_FIGURE = re.compile(r"[-+(]?\s?[$€£]?\s?[-+]?[.,]?\d[\d.,:/'\sTZ+-]*([eE][-+]?\d+)?\s?[%$€£)]?")
+FIGURE = re.compile(r"[-+(]?\s?[$€£]?\s?[-+]?[.,]?\d[\d.,:/'\sTZ+-]*([eE][-+]?\d+)?\s?[%$€£)]?")
 _UNIT = re.compile(
     r"(?i)[(\[{].*[)\]}]|[%$€£#-]|in .+|eur|euros?|usd|gbp|years?|yrs|months?|days?|años|meses|días|text|count|n|number"
     r"|date|units?|pct|kg|[dmya]{2,4}([/.-][dmya]{2,4}){1,2}"
 )
-_TOTAL = r"(?i)^\s*((grand |sub-?)?total(s|es|e)?\b.*|(sum|suma|summe|gesamt)\s*:?\s*)$"
-_NOTE = re.compile(r"(?i)\S+\s+\S+\s+\S|.*:|[*#(]|`{3}|\x1a|(notes?|notas?|source|fuente|total|end|confidential)\b")
 
 
 @dataclass(frozen=True)
@@ -58,55 +54,14 @@ def find_header(rows: Sequence[Sequence[str]], origin: Origin) -> Header:
     names = _names(body[at], body[last + 1 :])
     refuse_repeated_names([name or f"Unnamed: {i}" for i, name in enumerate(names)], origin.cite(positions[at]))
     notices = [f"{origin.cite(positions[at])} is the header; what is above it was skipped."] if at else []
-    notices += [f"{origin.cite(positions[last])} holds units, and was skipped."] if last != at else []
+    notices += [f"{origin.cite(positions[last])} holds units or a rule, and was skipped."] if last != at else []
     return Header(names, positions[last] + 1, tuple(notices))
-
-
-def is_aside(row: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether a row is a total, a note or the header over again."""
-    cells = [cell.strip() for cell in row if cell.strip()]
-    if re.match(_TOTAL, cells[0]):
-        return all(_FIGURE.fullmatch(cell) for cell in cells[1:]) and len(cells) <= len(names)
-    if [clean(cell) for cell in cells] == [name for name in names if name and not name.startswith("Unnamed: ")]:
-        return True
-    sparse = len(cells) == 1 < len(names) or (len(cells) == 2 and cells[0].endswith(":"))
-    return sparse and _NOTE.match(cells[0]) is not None
-
-
-def sift_rows(cells: pa.Table, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows are blank, and which are asides. Only the few rows that could be either are looked at in Python."""
-    filled = np.zeros(cells.num_rows, np.int32)
-    suspect = np.zeros(cells.num_rows, bool)
-    sparse = np.arange(cells.num_rows)
-    for name, column in zip(names, cells.columns, strict=True):
-        if not len(sparse):
-            break
-        texts = pc.utf8_trim_whitespace(as_text(column if len(sparse) == len(column) else column.take(sparse)))
-        present = flags(pc.not_equal(texts, ""))
-        if (leading := present & (filled[sparse] == 0)).any():
-            suspect[sparse] |= leading & (matching(texts, _TOTAL) | flags(pc.equal(texts, name)))
-        filled[sparse] += present
-        sparse = sparse[filled[sparse] <= 2]
-    suspect[sparse] = filled[sparse] > 0 if len(names) > 3 else suspect[sparse] | (filled[sparse] == 1)
-    aside = np.zeros(cells.num_rows, bool)
-    if len(rows := np.flatnonzero(suspect)):
-        columns = [as_text(column.take(rows)).fill_null("").to_pylist() for column in cells.columns]
-        suspects = dict(zip(rows, zip(*columns, strict=True), strict=True))
-        aside[rows] = [is_aside(row, names) for row in suspects.values()]
-        # Where rows that start with "Total" have every cell filled, it is a category, unless one such ends the table.
-        totals = [at for at, row in suspects.items() if aside[at] and re.match(_TOTAL, next(filter(str.strip, row)))]
-        whole = any(all(cell for cell, name in zip(suspects[at], names, strict=True) if name) for at in totals)
-        if whole and totals != np.flatnonzero(filled > 1)[-1:].tolist():
-            aside[totals] = False
-    return filled == 0, aside
 
 
 def _numeric_columns(rows: Sequence[Sequence[str]]) -> list[int]:
     width = max(map(len, rows), default=0)
     columns = [[row[i] for row in rows if i < len(row) and _is_filled(row[i])] for i in range(width)]
-    return [
-        i for i, cells in enumerate(columns) if sum(bool(_FIGURE.fullmatch(c)) for c in cells) >= len(cells) / 2 > 0
-    ]
+    return [i for i, cells in enumerate(columns) if sum(bool(FIGURE.fullmatch(c)) for c in cells) >= len(cells) / 2 > 0]
 
 
 def _is_filled(cell: str) -> bool:
@@ -123,7 +78,7 @@ def _is_loan(row: Sequence[str], below: Sequence[Sequence[str]], numeric: list[i
     cells = [row[i] for i in numeric if i < len(row) and _is_filled(row[i])]
     if not cells:
         return _recurring(row, below) > len(row) / 2
-    figures = [cell for cell in cells if _FIGURE.fullmatch(cell)]
+    figures = [cell for cell in cells if FIGURE.fullmatch(cell)]
     # Columns may be named by counting: 0, 1, 2, 3 or 2019, 2020, 2021, 2022.
     counting = len(figures) > 3 and all(map(str.isdecimal, figures)) and (np.diff([*map(float, figures)]) == 1).all()
     return len(figures) > len(cells) / 2 and not counting
@@ -139,10 +94,11 @@ def _is_header(row: Sequence[str], below: Sequence[Sequence[str]], numeric: list
 
 
 def _is_units(row: Sequence[str], numeric: list[int]) -> bool:
-    cells = [cell for cell in row if cell and cell != "-"]
+    if not (cells := [cell for cell in row if cell.strip("-=")]):  # a rule, as SQL clients print under the header
+        return True
     units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
     over_figures = any(i < len(row) and _is_filled(row[i]) for i in numeric)
-    return over_figures and units > len(cells) / 2 and not any(_FIGURE.fullmatch(cell) for cell in cells)
+    return over_figures and units > len(cells) / 2 and not any(FIGURE.fullmatch(cell) for cell in cells)
 
 
 def _names(header: Sequence[str], below: Sequence[Sequence[str]]) -> list[str]:

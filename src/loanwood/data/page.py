@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loanwood.data.layout import sift_rows
+from loanwood.data.asides import sift_rows
 from loanwood.errors import InputError
 from loanwood.scorer.origin import Origin
 from loanwood.scorer.text import as_text, flags

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from loanwood.data.asides import ends_in_total
 from loanwood.data.delimited import Opener, read_delimited
 from loanwood.data.page import MAX_BYTES, MAX_WORKBOOK_BYTES, Page, refuse_too_large, refuse_too_wide
 from loanwood.data.workbook import read_workbook
@@ -37,26 +38,28 @@ def read_cells(path: str | Path, sheet: str | None = None) -> pa.Table:
 def stream_cells(path: str | Path, sheet: str | None = None) -> Iterator[pa.Table]:
     """As `read_cells`, a few million cells at a time."""
     held: list[Page] = []
-    size = 0
     for page in _pages(Path(path), sheet):
-        if size >= BATCH_CELLS and page.cells.num_rows:
-            yield _joined(held)
-            held, size = [], 0
+        # One page is kept back, so that a total at the end is seen with enough of its loans.
+        if page.cells.num_rows and sum(kept.cells.num_rows for kept in held[:-1]) * len(page.names) >= BATCH_CELLS:
+            yield _joined(held[:-1], last=False)
+            held = held[-1:]
         held.append(page)
-        size += page.cells.num_rows * page.cells.num_columns
     yield _joined(held)
 
 
-def _joined(pages: list[Page]) -> pa.Table:
+def _joined(pages: list[Page], last: bool = True) -> pa.Table:
     origin = pages[0].origin
+    lines = np.concatenate([page.origin.lines for page in pages if page.origin.lines is not None])
+    cells = pa.concat_tables([page.cells for page in pages if page.cells.num_rows] or [pages[0].cells])
+    asides = [line for page in pages for line in page.asides]
+    if last and ends_in_total(cells):
+        cells, lines, asides = cells[:-1], lines[:-1], sorted([*asides, lines[-1]])
     notices = [notice for page in pages for notice in page.origin.notices]
-    if asides := [str(line) for page in pages for line in page.asides]:
-        listed = ", ".join(asides[:10]) + (f" and {len(asides) - 10:,} more" if len(asides) > 10 else "")
+    if asides:
+        listed = ", ".join(map(str, asides[:10])) + (f" and {len(asides) - 10:,} more" if len(asides) > 10 else "")
         notices.append(
             f"{origin.source}: skipped as a total or a note: {origin.unit}{'s' * (len(asides) > 1)} {listed}."
         )
-    lines = np.concatenate([page.origin.lines for page in pages if page.origin.lines is not None])
-    cells = pa.concat_tables([page.cells for page in pages if page.cells.num_rows] or [pages[0].cells])
     return replace(origin, lines=lines, notices=tuple(notices)).attach(cells)
 
 

@@ -43,6 +43,8 @@ def typed_column(values: Values, name: str) -> pd.Series:
     if isinstance(read, Dates):
         return pd.Series(read.values.astype("datetime64[s]"))
     whole = len(read.values) and (read.values == np.floor(read.values)).all()
-    if whole and (np.abs(read.values).max() >= 2**53 or number_role(name, read.values) not in (None, ROW_NUMBER)):
+    if whole and (
+        np.abs(read.values).max() >= 2**53 or number_role(name, read.values, cells[name]) not in (None, ROW_NUMBER)
+    ):
         return parse_text(cells, name)
     return pd.Series(read.values.astype(np.int64) if whole else read.values)

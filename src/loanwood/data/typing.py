@@ -1,13 +1,14 @@
 """Deciding once what each column is, and whether a model may see it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loanwood.data.calendar import measure_dates
+from loanwood.data.calendar import look_like_dates, measure_dates
 from loanwood.data.categories import is_too_varied, learn_category
 from loanwood.data.identifiers import BORROWER, ID, number_role, text_role
 from loanwood.data.names import suggests
@@ -16,14 +17,15 @@ from loanwood.errors import InputError
 from loanwood.scorer.column import Column
 from loanwood.scorer.origin import Origin
 from loanwood.scorer.schema import Schema
-from loanwood.scorer.text import BLANKS, Distinct, as_text, find_column, match_column, matching
+from loanwood.scorer.text import BLANKS, Distinct, as_text, by_column, find_column, match_column, matching
 from loanwood.settings import Settings
 
 EMPTY = "only blanks and sentinels"
 CONSTANT = "the same value throughout"
 PERSONAL = "personal details"
 FREE_TEXT = "free text, or too many different values"
-_SENTINEL = re.compile(r"-?9{3,}(\.9*0?)?|-99(\.0)?")
+UNREAD_DATE = "dates in an unknown form, which would teach the calendar; write them as 2020-03-24"
+_SENTINEL = re.compile(r"-?9{3,}(\.9*0?)?|-(1|7|8|9|99)\.0")
 
 
 def infer_schema(
@@ -42,21 +44,19 @@ def infer_schema(
     as_of = as_of and find_column(as_of, names)
     values = Values(cells, given)
 
-    columns: dict[str, Column] = {}
-    dates: dict[str, Dates] = {}
-    for name in names:
+    def decide(name: str) -> Column | Dates:
         if name == as_of:
-            dates[name] = values.dates(name)
-        elif name in ignored:
-            columns[name] = Column(name, "ignored", ignored[name])
-        elif name in categories:
-            columns[name] = _varying(learn_category(name, Distinct.of(cells[name]), given.missing))
-        elif isinstance(read := _read(name, values, name in trusted), Dates):
-            dates[name] = read
-        else:
-            columns[name] = read
-    as_of, dated = measure_dates(dates, as_of, trusted)
-    columns |= dated
+            return values.dates(name)
+        if name in ignored:
+            return Column(name, "ignored", ignored[name])
+        if name in categories:
+            return _varying(learn_category(name, Distinct.of(cells[name]), given.missing))
+        return _read(name, values, name in trusted)
+
+    decided = by_column(decide, names, cells.num_rows)
+    dates = {name: read for name, read in decided.items() if isinstance(read, Dates)}
+    reference, dated = measure_dates(dates, as_of, trusted)
+    columns = {name: read for name, read in decided.items() if isinstance(read, Column)} | dated
 
     ordered = tuple(columns[name] for name in names)
     id_column, borrower = _identifiers(cells, ordered, settings)
@@ -66,7 +66,7 @@ def infer_schema(
         notices.append(f"Ignored, with {EMPTY}: {', '.join(empty[:8])}{more}.")
     if borrower and not given.borrower:
         notices.append(f'Rows with the same "{borrower}" are taken as one borrower\'s, and share a fold.')
-    return Schema(ordered, id_column, borrower, as_of, given.missing, tuple(notices))
+    return Schema(ordered, id_column, borrower, reference, given.missing, tuple(notices))
 
 
 def _set_aside(names: list[str], settings: Settings) -> dict[str, str]:
@@ -91,7 +91,8 @@ def _read(name: str, values: Values, trusted: bool) -> Column | Dates:
         read = None if coded and not timely and not trusted else values.read(name)
     except InputError:
         as_words = _text(name, values, trusted)
-        if as_words.note in (PERSONAL, BORROWER) or (as_words.note == ID and (coded or suggests(name, "serial"))):
+        named = coded or (suggests(name, "serial") and not suggests(name, "amount"))
+        if as_words.note == PERSONAL or (as_words.note in (ID, BORROWER) and named):
             return as_words
         raise
     if isinstance(read, Dates):
@@ -107,14 +108,17 @@ def _number(name: str, read: Numbers, column: pa.ChunkedArray, trusted: bool) ->
         return Column(name, "ignored", EMPTY)
     low, high = numbers.min(), numbers.max()
     blank_share = 1 - len(numbers) / len(read.values)
-    if all(_SENTINEL.fullmatch(str(end)) for end in (low, high)) and np.isin(numbers, (low, high)).all():
+    if _are_sentinels((low, high)) and _are_sentinels(pd.unique(numbers)):
         return Column(name, "ignored", EMPTY)
     if low == high and not blank_share:
         return Column(name, "ignored", CONSTANT)
-    if not trusted and not read.unit and (role := number_role(name, numbers)):
+    if not trusted and not read.unit and (role := number_role(name, numbers, column)):
         return Column(name, "ignored", role)
     if not trusted and suggests(name, "personal") and low >= 1e6:
         return Column(name, "ignored", PERSONAL)
+
+    if not trusted and suggests(name, "date") and not suggests(name, "amount") and low >= 1e4 and not read.unit:
+        return Column(name, "ignored", UNREAD_DATE)
 
     details = [f"median {_rounded(np.median(_thinned(numbers)), 3):,.10g}"]
     if read.mark == ",":
@@ -135,6 +139,10 @@ def _number(name: str, read: Numbers, column: pa.ChunkedArray, trusted: bool) ->
         grouped=read.mark == "," and _is_grouped(column, numbers),
         sizes=_sizes(numbers),
     )
+
+
+def _are_sentinels(numbers: Iterable[float]) -> bool:
+    return all(_SENTINEL.fullmatch(str(number)) for number in numbers)
 
 
 def _is_grouped(column: pa.ChunkedArray, numbers: np.ndarray) -> bool:
@@ -169,7 +177,10 @@ def _text(name: str, values: Values, trusted: bool) -> Column:
         counts = distinct.counts[filled]
         if suggests(name, "personal") and not suggests(name, "borrower") and (len(counts) > 12 or counts.min() == 1):
             return Column(name, "ignored", PERSONAL)
-        if role := text_role(name, distinct, filled):
+        role = text_role(name, distinct, filled)
+        if role != ID and not suggests(name, "borrower") and look_like_dates(name, distinct.values.filter(filled)):
+            return Column(name, "ignored", UNREAD_DATE)
+        if role:
             return Column(name, "ignored", role)
         if is_too_varied(counts, len(distinct.codes)):
             return Column(name, "ignored", FREE_TEXT)
@@ -186,6 +197,7 @@ def _identifiers(cells: pa.Table, columns: tuple[Column, ...], settings: Setting
     """The loan's id and the borrower's: those that the settings name, else those that were found."""
     found = {role: [column.name for column in columns if column.note == role] for role in (ID, BORROWER)}
     found[ID].sort(key=lambda name: not suggests(name, "id"))
+    found[BORROWER].sort(key=lambda n: (not suggests(n, "borrower"), cells[n].null_count, suggests(n, "personal")))
     full = [name for name in found[ID] + found[BORROWER] if not cells[name].null_count]
     unique = [name for name in full if len(pc.unique(cells[name])) == cells.num_rows]
     # Where no column is unique, an id that repeats marks the rows of one loan, which must share a fold too.

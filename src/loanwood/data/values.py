@@ -1,7 +1,7 @@
 """Whether a column holds numbers, dates or text, decided from all of its values."""
 
-import re
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loanwood.data.names import suggests
-from loanwood.errors import InputError
+from loanwood.errors import InputError, as_flags
 from loanwood.scorer.dates import Days, read_days
-from loanwood.scorer.numbers import Figures, is_typed_number, read_figures
+from loanwood.scorer.numbers import Figures, is_typed_number, read_figures, starts_plain
 from loanwood.scorer.origin import cell_error
 from loanwood.scorer.text import Distinct, as_text, find_column, flat, matching
 from loanwood.settings.table import Columns
@@ -20,6 +20,9 @@ from loanwood.settings.table import Columns
 _FEW_VALUES = 20
 """Up to this many different numbers beside some words are a scale, such as 0, 1, 2, "3+"."""
 _SAMPLE = 200
+_BAND = (
+    r"(?i)^\s*([<>≤≥]|over|under|more|less|m[aá]s de|menos de)|\d\s*(\+|plus|or |and |o m|ou |oder )|\d\s*(-|to)\s*\d"
+)
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,14 @@ class Values:
             return self._numbers_or_coded_dates(name, read_figures(column, self.settings.missing))
         if not pa.types.is_string(column.type):
             return None
-        sample = _sample(column)
-        if self._may_be_numbers(sample) or self._may_be_numbers(pc.unique(sample)):
+        if (column[:256].null_count < 200 and starts_plain(column)) or self._may_hold_numbers(column):
             figures = read_figures(column, self.settings.missing)
             if self._are_strays(column, figures.faulty(figures.unit()), figures.under["."]):
                 return self._numbers_or_coded_dates(name, figures)
-        if self._may_be_dates(sample):
-            days = read_days(column, self.settings.missing)
+        if self._may_be_dates(_sample(column)):
+            days = self._days(name)
             if days.unreadable.sum() <= max(1, np.count_nonzero(~np.isnat(days.under["day_first"]))):
-                return self.dates(name)
+                return self.dates(name, days)
         return None
 
     def numbers(self, name: str, figures: Figures | None = None) -> Numbers:
@@ -70,7 +72,8 @@ class Values:
             raise self._stray(name, faulty, f"is not a number{f' in {unit}' if unit else ''}")
         mark = min(figures.marks) if len(figures.marks) == 1 else self.settings.decimal
         if mark is None and figures.ambiguous.any():
-            if figures.marks or len(self._marks) != 1:
+            marks = figures.marks or self._marks or _marks_of_money(figures)
+            if len(marks) != 1:
                 raise cell_error(
                     self.cells,
                     name,
@@ -78,20 +81,23 @@ class Values:
                     "could have a decimal mark or a thousands mark, and the rest of the file does not say which",
                     'Name the decimal mark: --decimal "." or --decimal "," (in the settings, [columns] decimal).',
                 )
-            mark = min(self._marks)
+            mark = min(marks)
         bare = np.abs(figures.under[mark or "."])
         bare = bare[(bare > 0) & ~figures.units.get("%", np.False_)][:: 1 + len(bare) // 10_000]
         percent_points = bool(len(bare) and np.median(bare) > 1)
-        return Numbers(figures.numbers(mark or ".", percent_points), mark, unit, percent_points)
+        return Numbers(figures.numbers(mark or ".", percent_points, unit), mark, unit, percent_points)
 
-    def dates(self, name: str) -> Dates:
-        days = read_days(self.cells[name], self.settings.missing, suggests(name, "maturity"))
+    def dates(self, name: str, days: Days | None = None) -> Dates:
+        days = days or self._days(name)
         if days.unreadable.any():
             raise self._stray(name, days.unreadable, "is not a date")
         order = min(days.orders) if len(days.orders) == 1 else self.settings.dates
         if order is None and days.ambiguous.any():
             order = self._order_from_the_rest(name, days)
         return Dates(days.under[order or "day_first"], order)
+
+    def _days(self, name: str) -> Days:
+        return read_days(self.cells[name], self.settings.missing, suggests(name, "maturity"))
 
     def _order_from_the_rest(self, name: str, days: Days) -> str:
         # Countries that write a decimal comma put the day first.
@@ -108,10 +114,14 @@ class Values:
 
     def _numbers_or_coded_dates(self, name: str, figures: Figures) -> Numbers | Dates:
         if not figures.units and _code_dates(name, figures.under["."]):
-            unreadable = read_days(self.cells[name], self.settings.missing).unreadable
-            if not unreadable.any():
-                return self.dates(name)
+            days = self._days(name)
+            if not days.unreadable.any():
+                return self.dates(name, days)
         return self.numbers(name, figures)
+
+    def _may_hold_numbers(self, column: pa.Array) -> bool:
+        sample = _sample(column)
+        return self._may_be_numbers(sample) or self._may_be_numbers(pc.unique(sample))
 
     def _may_be_numbers(self, sample: pa.Array) -> bool:
         if not matching(sample, r"\pN").any():
@@ -133,14 +143,14 @@ class Values:
         words = pc.unique(column.filter(faulty))
         if len(pd.unique(numbers)) > _FEW_VALUES:
             return len(words) <= 5 or faulty.sum() <= len(numbers)
-        bands = matching(words, r"^\s*[<>≤≥]|\d\s*\+|\d\s*-\s*\d").any()
+        bands = matching(words, _BAND).any()
         return not bands and len(numbers) >= 3 and faulty.sum() <= max(1, len(numbers) / 200)
 
     def _stray(self, name: str, faulty: np.ndarray, problem: str) -> InputError:
-        flag = name if re.fullmatch(r"\w+", name) else f'"{name}"'
         mend = (
             "Correct it; or, if it stands for a blank, list it with --missing (in the settings, [columns] missing). "
-            f"If the column holds codes, add --category {flag}; to leave it out, --exclude {flag}."
+            f"If the column holds codes, add {as_flags('--category', [name])}; "
+            f"to leave it out, {as_flags('--exclude', [name])}."
         )
         return cell_error(self.cells, name, faulty, problem, mend)
 
@@ -161,21 +171,17 @@ class Values:
         return {order for days in read for order in days.orders}
 
 
-def parse_numbers(cells: pa.Table, name: str, settings: Columns | None = None) -> np.ndarray:
-    """A column that must hold numbers, with NaN for blanks."""
-    return Values(cells, settings).numbers(find_column(name, cells.column_names)).values
-
-
-def parse_dates(cells: pa.Table, name: str, settings: Columns | None = None) -> np.ndarray:
-    """A column that must hold dates or months, as `datetime64[D]` with NaT for blanks."""
-    return Values(cells, settings).dates(find_column(name, cells.column_names)).values
-
-
 def parse_text(cells: pa.Table, name: str) -> pd.Series:
     """A column as it was typed, less its padding. Only an empty cell is blank."""
     name = find_column(name, cells.column_names)
     texts = pc.utf8_trim_whitespace(as_text(cells[name]))
     return pd.Series(pc.if_else(pc.equal(texts, ""), None, texts), dtype="str", name=name)
+
+
+def _marks_of_money(figures: Figures) -> set[str]:
+    """Money has no third decimal, so "$1,250" and "1.250 €" are whole."""
+    whole = {mark for mark, numbers in figures.under.items() if not np.nan_to_num(numbers % 1).any()}
+    return whole if figures.unit() in ("$", "€", "£") else set()
 
 
 def _sample(column: pa.Array) -> pa.Array:
@@ -193,13 +199,16 @@ def _sample(column: pa.Array) -> pa.Array:
 
 def _code_dates(name: str, numbers: np.ndarray) -> bool:
     """Whether these numbers lie where years, 202003, 20200304, spreadsheet days or Unix times do."""
+    if ((numbers > 0) & (numbers < 1850)).any() or (suggests(name, "amount") and not suggests(name, "date")):
+        return False
     numbers = numbers[(numbers > 0) & (numbers != 99991231)]
-    if not len(numbers) or (suggests(name, "amount") and not suggests(name, "date")):
+    if not len(numbers):
         return False
     low, high = numbers.min(), numbers.max()
     named = suggests(name, "date")
     if 1850 <= low <= high <= 2100:
-        return named or suggests(name, "year")
+        recent = low >= 1900 and high <= date.today().year + 1
+        return named or suggests(name, "year") or (recent and not (numbers % 1).any() and bool((numbers % 10).any()))
     if 190001 <= low <= high <= 210012 or 19000101 <= low <= high <= 21001231:
         return named or suggests(name, "time") or not (suggests(name, "id") or suggests(name, "serial"))
     if np.mean(numbers % 50 == 0) > 0.5 > np.mean(numbers % 3600 == 0):

@@ -52,10 +52,10 @@ class Column:
         if faulty.any():
             expected = f"is not a number{f' in {self.unit}' if self.unit else ''}"
             raise cell_error(cells, name, faulty, expected, "Correct it, or leave the cell empty.")
-        numbers = figures.numbers(mark or ".", self.percent_points)
+        numbers = figures.numbers(mark or ".", self.percent_points, self.unit)
         if mark is None and self.sizes and (ambiguous := figures.ambiguous).any():
             # Training showed no decimal mark, but the two readings are a thousand times apart.
-            other = figures.numbers(",", self.percent_points)
+            other = figures.numbers(",", self.percent_points, self.unit)
             nearer = (np.abs(numbers * other) < self.sizes[2] ** 2) == (np.abs(other) > np.abs(numbers))
             return np.where(ambiguous & nearer, other, numbers)
         return numbers

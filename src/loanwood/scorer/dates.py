@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .text import Distinct, as_text, unaccented
+from .text import Distinct, as_text, flat, unaccented
 
 ORDERS = ("day_first", "month_first")
 
@@ -33,9 +34,13 @@ _MONTHS = {
     for name in names.split()
     for length in (3, 4, len(name))
 }
-_TIME = r"(?i)[T :]\s*\d{1,2}:\d\d(:\d\d([.,:]\d+)?)?\s*([ap]\.? ?m\.?)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)?$"
+_TIME = (
+    r"(?i)([T :]\s*\d{1,2}:\d\d(:\d\d([.,:]\d+)?)?|[ -]\d\d\.\d\d\.\d\d(\.\d+)?)"
+    r"\s*([ap]\.? ?m\.?)?\s*([A-Z]{1,4}|[+-]\d\d(:?\d\d)?)?$"
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
 _SPELLING = re.compile(r"[a-z\d]+([ ,./-]+[a-z\d]+){0,4}\.?")
-_NEVER = re.compile(r"^(9999|0000|0001|1753)\D?\d\d\D?\d\d$|^\d\d?\D\d\d?\D(9999|0000|0001)$|^0+$")
+_NEVER = re.compile(r"^(9999|0000|0001|1753)\D?\d\d\D?\d\d$|^\d\d?\D\d\d?\D(9999|0000|0001)$|^0+$|^[/.\- ]+$")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
@@ -55,6 +60,11 @@ class Days:
 
 def read_days(column: pa.Array | pa.ChunkedArray, missing: Sequence[str] = (), ahead: bool = False) -> Days:
     """Read text, typed dates or numbers that code dates. Two-digit years lie in the past, unless `ahead`."""
+    column = flat(column)
+    if pa.types.is_string(column.type):
+        with suppress(pa.ArrowInvalid):
+            column[:64].cast(pa.timestamp("us"))  # a failing cast is slow, so try a few cells first
+            column = column.cast(pa.timestamp("us"))
     stamps = Distinct.of(column.cast(pa.date32()) if pa.types.is_timestamp(column.type) else as_text(column))
     distinct = Distinct.of(pc.replace_substring_regex(stamps.values, _TIME, ""))
     codes = distinct.codes[stamps.codes]
@@ -81,7 +91,7 @@ def months_between(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
 
 
 def _both_ways(text: str, last_year: int) -> tuple[date | None, date | None]:
-    text = unaccented(text).lower().strip('"')
+    text = _WEEKDAY.sub("", unaccented(text).lower().strip('"'))
     if re.fullmatch(r"\d+(\.0+)?|\d{5}\.\d+", text):
         return (_from_digits(text.partition(".")[0]),) * 2
     if not _SPELLING.fullmatch(text):
@@ -96,7 +106,8 @@ def _both_ways(text: str, last_year: int) -> tuple[date | None, date | None]:
 
     match words, numbers:
         case [name], [year] if name in _MONTHS:
-            return (day_of(year, _MONTHS[name]),) * 2
+            # Excel saves November 2001 as "1-Nov".
+            return (day_of(year.zfill(2), _MONTHS[name]),) * 2
         case [name], [first, last] if name in _MONTHS:
             year, day = (first, last) if len(first) == 4 else (last, first)
             return (day_of(year, _MONTHS[name], day),) * 2

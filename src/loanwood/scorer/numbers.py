@@ -18,12 +18,17 @@ _FORMS = {
     ",": rf"^[+-]?((\d+(,\d+)?|,\d+){_EXPONENT}|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d+)?)$",
 }
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_CODES = "eur|usd|gbp|chf|jpy|cny|inr|brl|mxn|cad|aud|pln|sek|nok|dkk|czk|huf|ron|cop|clp|ars|pen|zar|dm|rs|kr|zł"
+_CODES = (
+    "eur|usd|gbp|chf|jpy|cny|inr|brl|mxn|cad|aud|pln|sek|nok|dkk|czk|huf|ron|cop|clp|ars|pen|zar|kes|ngn|idr|php|myr"
+    "|thb|try|rub|uah|aed|sar|egp|sgd|hkd|nzd|krw|vnd|pkr|dm|rs|rp|kr|zł|s/"
+)
 _DRESSED = (
     rf"""(?i)^(?P<head>"?\(? ?[+-]? ?(?P<before>(?:us|nt|hk|[racs])?\p{{Sc}}|(?:{_CODES})\.?|) ?[(+-]? ?)"""
     r"(?:[\d.,]*\d(?:e[+-]?\d+)?|\d{1,3}(?:[ '\x{2019}]\d{3})+(?:[.,]\d+)?)"
     r"""(?P<tail>[)-]?(?P<after> ?(?:%|\p{Sc}|\pL+\d?\.?)|) ?[)-]?"?)$"""
 )
+_DASHES = {r"^(\p{Sc}) *-$|^- *(\p{Sc})$": r"\1\2 0", r"(\d),--?( ?\p{Sc})?$": r"\1,00\2"}
+"""Accountants write nothing as "$ -", and no cents as "300,-"."""
 _ALL_TWOS = bytes.maketrans(b"0123456789", b"2" * 10)
 _UNITS = {
     spelling: unit
@@ -32,13 +37,18 @@ _UNITS = {
         "$": "usd us$ dollar dollars",
         "£": "gbp",
         "zl": "zl pln",
-        "months": "month months mo mos mth mths mes meses mois monat monate mese mesi",
+        "months": "month months mo mos mon mth mths mes meses mois monat monate mese mesi",
         "years": "year years yr yrs ano anos an ans jahr jahre anno anni",
         "days": "day days dia dias jour jours tag tage giorno giorni",
         "%": "% pct percent",
     }.items()
     for spelling in spellings.split()
 }
+_YEARS, _MONTHS = ("|".join(word for word in _UNITS if _UNITS[word] == unit) for unit in ("years", "months"))
+_YEARS_AND_MONTHS = (
+    rf"(?i)^(?P<years>\d{{1,3}}) ?(?:{_YEARS}|años?|y)[.,]? ?(?:and |y |et |und |e )?"
+    rf"(?P<months>\d{{1,3}}) ?(?:{_MONTHS}|m)\.?$"
+)
 
 
 @dataclass(frozen=True)
@@ -60,20 +70,24 @@ class Figures:
         """The rows that are not numbers, or that are in another unit than the column's."""
         faulty = np.zeros(len(self.under["."]), bool) if self.unreadable is None else self.unreadable.copy()
         for other, rows in self.units.items():
-            if other != unit:
+            if other != unit and (other, unit) != ("years", "months"):
                 faulty |= rows
         return faulty
 
     def unit(self) -> str:
-        """The commonest unit, if it is a known one or most cells carry it."""
+        """The commonest unit, if it is a known one or nearly all cells carry it."""
         if not self.units:
             return ""
+        if self.units.keys() == {"years", "months"}:
+            return "months"
         unit = max(self.units, key=lambda unit: self.units[unit].sum())
-        usual = self.units[unit].sum() > max(1, np.isfinite(self.under["."]).sum() / 2)
+        usual = self.units[unit].sum() > max(1, np.isfinite(self.under["."]).sum() * 0.9)
         return unit if usual or is_known_unit(unit) else ""
 
-    def numbers(self, mark: str, percent_points: bool = False) -> np.ndarray:
+    def numbers(self, mark: str, percent_points: bool = False, unit: str = "") -> np.ndarray:
         numbers = self.under[mark]
+        if unit == "months" and "years" in self.units:
+            return np.where(self.units["years"], 12 * numbers, numbers)
         if "%" in self.units and not percent_points:
             # Rounded, since 10.33 / 100 is not quite the 0.1033 that a spreadsheet holds.
             return np.where(self.units["%"], np.round(numbers / 100, 14), numbers)
@@ -86,6 +100,15 @@ def is_known_unit(unit: str) -> bool:
 
 def is_typed_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def starts_plain(texts: pa.Array) -> bool:
+    """Whether Arrow's own cast reads the first cells. It is slow to fail, so it is not tried on more."""
+    try:
+        texts[:256].cast(pa.float64())
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def read_figures(column: pa.Array | pa.ChunkedArray, missing: Sequence[str] = ()) -> Figures:
@@ -112,11 +135,10 @@ def _floats(column: pa.Array) -> np.ndarray:
 
 def _read_plain(texts: pa.Array) -> Figures | None:
     """The usual column, which Arrow's own cast reads, and whose first cells settle the decimal mark."""
-    if not pa.types.is_string(texts.type):
+    if not pa.types.is_string(texts.type) or not starts_plain(texts):
         return None
     head = texts[:256]
     try:
-        head.cast(pa.float64())  # a failing cast is slow, so try a few cells first
         under = dict.fromkeys(".,", _floats(texts))
     except pa.ArrowInvalid:
         return None
@@ -140,7 +162,8 @@ def _read_distinct(distinct: Distinct, missing: Sequence[str]) -> Figures:
     if len(dressed):
         digits, signs, worn = _undress(distinct.values.take(dressed))
         for mark in under:
-            under[mark][dressed] = signs * _read_bare(digits, mark)
+            read = signs * _read_bare(digits, mark)
+            under[mark][dressed] = np.where(np.abs(signs) > 1, read.round(6), read)
         for unit, wearing in worn.items():
             units[unit] = np.zeros(len(blank), bool)
             units[unit][dressed[wearing]] = True
@@ -167,7 +190,7 @@ def _read_bare(texts: pa.Array, mark: str) -> np.ndarray:
 
 
 def _undress(texts: pa.Array) -> tuple[pa.Array, np.ndarray, dict[str, np.ndarray]]:
-    """Split cells like "(1 234,50 €)" into digits, a sign and a unit. The sign is NaN where they are no number.
+    """Split cells like "(1 234,50 €)" into digits, a sign and a unit. The sign is NaN for no number, 1000 for a K.
 
     A million amounts have only a few shapes, such as "(2 222,22 €)", and the pattern is run on those.
     """
@@ -175,6 +198,13 @@ def _undress(texts: pa.Array) -> tuple[pa.Array, np.ndarray, dict[str, np.ndarra
     if any(not unicodedata.is_normalized("NFKC", shape) for shape in encoded.dictionary.to_pylist()):
         texts = pc.utf8_normalize(texts, "NFKC")
         encoded = _shapes(texts)
+    if matching(encoded.dictionary, _YEARS_AND_MONTHS).any():
+        texts = _in_months(texts)
+        encoded = _shapes(texts)
+    for pattern, spelling in _DASHES.items():
+        if matching(encoded.dictionary, pattern).any():
+            texts = pc.replace_substring_regex(texts, pattern, spelling)
+            encoded = _shapes(texts)
     codes = encoded.indices.to_numpy()
     found = pc.extract_regex(pc.replace_substring(encoded.dictionary, "\N{MINUS SIGN}", "-"), _DRESSED)
     signs = np.full(len(found), np.nan)
@@ -197,6 +227,14 @@ def _undress(texts: pa.Array) -> tuple[pa.Array, np.ndarray, dict[str, np.ndarra
     return digits, signs[codes], {unit: wearing[codes] for unit, wearing in worn.items()}
 
 
+def _in_months(texts: pa.Array) -> pa.Array:
+    """Respell "1yrs 11mon" as "23 months"."""
+    found = pc.extract_regex(texts, _YEARS_AND_MONTHS)
+    years, months = (pc.struct_field(found, part).cast(pa.int64()) for part in ("years", "months"))
+    count = pc.add(pc.multiply(years, 12), months).cast(pa.string())
+    return pc.coalesce(pc.binary_join_element_wise(count, " months", ""), texts)
+
+
 def _shapes(texts: pa.Array) -> pa.DictionaryArray:
     validity, offsets, data = texts.buffers()
     shaped = pa.py_buffer(data.to_pybytes().translate(_ALL_TWOS))
@@ -208,8 +246,10 @@ def _shapes(texts: pa.Array) -> pa.DictionaryArray:
 def _sign_and_unit(part: dict[str, str]) -> tuple[float, str]:
     marks = re.sub(r"[^-+()]", "", part["head"] + part["tail"])
     spellings = [unaccented(key(part[side])).rstrip(".") for side in ("before", "after") if part[side]]
-    units = {_UNITS.get(spelling, spelling) for spelling in spellings}
+    scale = 1000 if "k" in spellings else 1
+    units = {_UNITS.get(spelling, spelling) for spelling in spellings if spelling != "k"}
     unit = min(units, default="")
-    # A letter stuck to the digits is more likely a slip of the finger, as in 12,5O, than a unit.
-    slip = part["after"][:1].isalpha() and not is_known_unit(unit)
-    return (np.nan if slip or len(units) > 1 else {"": 1, "+": 1, "-": -1, "()": -1}.get(marks, np.nan)), unit
+    # A letter stuck to the digits is more likely a slip of the finger, as in 12,5O, than a unit, as in 1.2x.
+    slip = part["after"][:1].isalpha() and scale == 1 and unit != "x" and not is_known_unit(unit)
+    sign = np.nan if slip or len(units) > 1 else {"": 1, "+": 1, "-": -1, "()": -1}.get(marks, np.nan)
+    return sign * scale, unit

@@ -14,7 +14,7 @@ from .column import UNSEEN, Column, Kind
 from .dates import months_between, read_days
 from .numbers import read_figures
 from .origin import Origin
-from .text import as_table, blank_keys, match_column
+from .text import as_table, blank_keys, by_column, match_column
 
 FORMAT = 1
 
@@ -63,7 +63,8 @@ class Schema:
         """As `apply`, with what was noticed. `proven` holds the conventions of earlier parts of the same tape."""
         cells = as_table(loans)
         names = self.locate(cells)
-        figures = {c.name: read_figures(cells[names[c.name]], self.missing) for c in self._of_kind("number")}
+        numeric = [column.name for column in self._of_kind("number")]
+        figures = by_column(lambda name: read_figures(cells[names[name]], self.missing), numeric, cells.num_rows)
         days = {c.name: read_days(cells[names[c.name]], self.missing, c.ahead) for c in self._of_kind("date")}
         shown = {name: read.marks for name, read in figures.items()} | {name: d.orders for name, d in days.items()}
         proven = (proven or {}) | {name: min(ways) for name, ways in shown.items() if len(ways) == 1}

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from ..errors import CheckFailed
-from .column import Column
+from .column import OTHER, Column
 from .schema import Schema, Typed
 
 _RESCALED = 50
@@ -33,6 +33,8 @@ class TapeCheck:
         self.unseen.update(typed.unseen)
         self.blank.update(typed.inputs.isna().sum().to_dict())
         for column in self.columns:
+            if column.levels and OTHER not in column.levels:  # its unseen values are scored as blanks, but are none
+                self.blank[column.name] -= typed.unseen[column.name]
             if column.sizes:
                 sizes = np.abs(typed.inputs[column.name].to_numpy())
                 sizes = sizes[sizes > 0]
@@ -56,9 +58,8 @@ class TapeCheck:
             return None
         least, low, usual, high, greatest = column.sizes
         middle = np.median(sizes)
-        if (
-            len(np.unique(sizes)) < _VARIED
-        ):  # a few loans can be odd ones, so they must lie far outside all that was seen
+        # A few loans can be odd ones, so they must lie far outside all that was seen.
+        if len(np.unique(sizes)) < _VARIED:
             outside = middle > _FAR * greatest or (middle < least / _FAR and least > usual / _RESCALED)
         else:
             outside = np.quantile(sizes, 0.25) > high or np.quantile(sizes, 0.75) < low

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,17 +15,25 @@ import pyarrow.compute as pc
 
 from ..errors import InputError, suggest
 
+Read = TypeVar("Read")
+
 BLANKS = frozenset(
     {"", "na", "n/a", "n.a.", "n/d", "n.d.", "nan", "-nan", "nat", "null", "(null)", "<null>", "<na>", "\\n"}
     | {"?", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}", "nd1", "nd2", "nd3", "nd4", "nd5"}
     | {"#n/a", "#na", "#n/d", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
     | {"#¡div/0!", "#¡valor!", "#¡ref!", "#¡num!", "#valeur!", "#wert!"}
 )
-BLANK_FIGURES = BLANKS | {"none", "nd", "inf", "-inf", "+inf", "infinity", "-infinity", "∞"}
+BLANK_FIGURES = (
+    BLANKS
+    | {"none", "nd", "inf", "-inf", "+inf", "infinity", "-infinity", "∞"}
+    | {"unknown", "missing", "not available", "not applicable", "no data", "(blank)", "n.a", "n.d", "n/c", "k.a."}
+    | {"k. a.", "unbekannt", "s/d", "sin datos", "desconocido", "no consta", "no aplica", "inconnu"}
+)
 """Among numbers and dates these are blank too. Among categories "none" is an answer, and ND is North Dakota."""
 SYNONYMS = {"1": "true", "0": "false", "true": "1", "false": "0"}
 """Databases and spreadsheets write a flag either way."""
 _DATED_BLANK = "nd4-"  # ESMA's "not available until", followed by a date
+_ROWS_FOR_THREADS = 50_000
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 _GUARDED_FORMULA = re.compile(r"^'(?=[=+\-@])")
@@ -56,6 +65,8 @@ def is_blank(cell_key: str, blanks: frozenset[str]) -> bool:
 
 
 def unaccented(text: str) -> str:
+    if text.isascii():
+        return text
     return "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
 
 
@@ -163,6 +174,14 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, structures and raw bytes
         return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+
+
+def by_column(read: Callable[[str], Read], names: Sequence[str], rows: int) -> dict[str, Read]:
+    """Read each column; long ones on every core, since Arrow then does the work and holds no lock."""
+    if rows < _ROWS_FOR_THREADS:
+        return {name: read(name) for name in names}
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return dict(zip(names, pool.map(read, names), strict=True))
 
 
 def flags(answers: pa.Array) -> np.ndarray:
