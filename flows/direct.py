@@ -25,12 +25,15 @@ def orchestrated(workspace: Workspace) -> Iterator[Server | None]:
 def run_monthly(server: Server | None, **parameters: Any) -> dict[str, Any]:
     with stage("Loading Prefect, MLflow and Great Expectations"):
         from prefect import get_client
+        from prefect.settings import PREFECT_API_URL, temporary_settings
 
         from loanwood.flows.monthly import monthly
         from loanwood.tasks.prefect_task import StepFailed
     if server:
         server.wait_until_ready()
-    with get_client(sync_client=True) as client:
+    # Prefect reads the environment once, when it is imported, which may have been before this server began.
+    address = {PREFECT_API_URL: f"{server.address}/api"} if server else {}
+    with temporary_settings(address), get_client(sync_client=True) as client:
         if client.api_healthcheck():
             raise InputError("No Prefect server answers at PREFECT_API_URL. Start it, or unset the variable.")
         state = monthly(**parameters, return_state=True)

@@ -55,14 +55,16 @@ def prefect_server(workspace: Workspace, port: int | None = None) -> Iterator[Se
     address = f"http://{_LOOPBACK}:{port}"
     home = workspace.state / "prefect"
     home.mkdir(parents=True, exist_ok=True)
-    os.environ.update(PREFECT_HOME=str(home), PREFECT_API_URL=f"{address}/api")
     only_for_server = {
         # By default any web page that the user opens may call the API, and so start processes.
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"{address},http://localhost:{port}",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     }
-    with _running("Prefect", kind, port, workspace, only_for_server) as server:
+    with (
+        _environment(PREFECT_HOME=str(home), PREFECT_API_URL=f"{address}/api"),
+        _running("Prefect", kind, port, workspace, only_for_server) as server,
+    ):
         yield server
 
 
@@ -94,6 +96,18 @@ def _running(title: str, kind: str, port: int, workspace: Workspace, variables: 
         ) as process,
     ):
         yield Server(title, port, process, log)
+
+
+@contextmanager
+def _environment(**variables: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _free_port(port: int) -> int:

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -65,7 +64,7 @@ def run_flow(with_prefect):
 
     def run(folder, month=None, **flags):
         flags["models"] = {"compare": "rf"} | flags.get("models", {})
-        with with_prefect(), mock.patch.dict(os.environ):
+        with with_prefect():
             return run_monthly(None, workspace=str(folder), month=month, flags=flags)
 
     return run

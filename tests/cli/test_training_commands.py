@@ -72,6 +72,7 @@ def test_a_failed_check_exits_1_and_lists_the_loans(tmp_path, table_workspace, c
         (["compare", "--models", "xgbost"], 'Did you mean "xgboost"?'),
         (["compare", "--missed-default-cost", "0"], "greater than 0"),
         (["score", "loans.csv", "-o", "out.csv"], "No model is registered"),
+        (["check", "--export", "loans.csv"], "loans.csv"),
         (["init", "loans.csv"], "never overwritten"),
     ],
 )

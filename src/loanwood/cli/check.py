@@ -13,7 +13,6 @@ from loanwood.cli.training_flags import TrainingFlags, with_training_flags
 
 if TYPE_CHECKING:
     from loanwood.data.loans import Loans
-    from loanwood.settings import Settings
 
 
 @with_training_flags
@@ -25,12 +24,17 @@ def check(
     """Read, type, label and check the loans, and show how each column was read."""
     settings = flags.settings()
 
+    from loanwood.data.writing import check_output
     from loanwood.evaluation.leaks import check_columns
     from loanwood.tasks.checking import check_extract
     from loanwood.tasks.extract import extract
     from loanwood.tasks.lock import locked
     from loanwood.tasks.provenance import describe_loans
 
+    if export:
+        sources = (settings.source.loans, settings.source.history, settings.source.tape)
+        files = sources[2:] if settings.source.in_database else sources
+        check_output(export, *(flags.folder.root / file for file in files if file))
     with locked(flags.folder):
         extracted = extract(settings, flags.folder, flags.month)
         checked = check_extract(extracted, settings, flags.folder)
@@ -41,7 +45,7 @@ def check(
         _print_columns(loans)
     check_columns(loans, settings)
     if export:
-        _export(loans, settings, export)
+        _export(loans, export)
     if as_json:
         print_json(found | {"checks": checked.verdicts.to_dict("records")})
     else:
@@ -56,11 +60,12 @@ def _print_columns(loans: "Loans") -> None:
     out.print(table, soft_wrap=False)
 
 
-def _export(loans: "Loans", settings: "Settings", path: Path) -> None:
+def _export(loans: "Loans", path: Path) -> None:
     import pandas as pd
 
     from loanwood.data.writing import write_table
 
     months = None if loans.months is None else loans.months.astype("str")
     outcome = pd.Series(loans.defaulted.astype(int), name="defaulted")
-    write_table([pd.concat([loans.ids, months, loans.inputs, outcome], axis=1)], path)
+    inputs = loans.inputs.rename(columns={outcome.name: f"{outcome.name} (input)"})
+    write_table([pd.concat([loans.ids, months, inputs, outcome], axis=1)], path)

@@ -54,6 +54,7 @@ class TrainingFlags:
     dates: Annotated[
         str | None, Option(metavar="ORDER", help="day_first or month_first, where the file cannot tell.")
     ] = None
+    as_of: Annotated[str | None, Option(metavar="COL", help="The date that other dates are measured from.")] = None
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="The month to process. Default: the latest.")] = None
     workspace: WorkspaceFlag = None
 
@@ -76,6 +77,7 @@ class TrainingFlags:
                 "missing": self.missing,
                 "decimal": self.decimal,
                 "dates": self.dates,
+                "as_of": self.as_of,
             },
             "costs": {"missed_default": self.missed_default_cost},
             "models": {"compare": self.models},

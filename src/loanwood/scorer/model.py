@@ -18,8 +18,6 @@ from .schema import Schema
 from .tape_check import TapeCheck
 
 FORMAT = 1
-# A served model has no flag with which to vouch for one unusual loan.
-_FEWEST_TO_JUDGE_SCALE = 10
 _MANIFEST = "manifest.json"
 
 
@@ -41,13 +39,12 @@ class Model:
     def predict(self, tape: pd.DataFrame, trusted: Iterable[str] = ()) -> pd.DataFrame:
         """Each loan's `default_probability` and `decision`, from a tape's cells as text or as pandas reads them.
 
-        A batch with a column on another scale than in training is refused, unless the column is `trusted`.
+        A tape with a column on another scale than in training is refused, unless the column is `trusted`.
         """
         typed = self.schema.read(tape)
-        if len(typed.inputs) >= _FEWEST_TO_JUDGE_SCALE:
-            check = TapeCheck(self.schema)
-            check.add(typed)
-            check.verdict("The tape", frozenset(trusted))
+        check = TapeCheck(self.schema)
+        check.add(typed)
+        check.verdict("The tape", frozenset(trusted))
         probability, refused = self.assess(typed.inputs)
         return pd.DataFrame(
             {"default_probability": probability, "decision": np.where(refused, "refuse", "accept")},
