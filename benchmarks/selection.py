@@ -45,7 +45,7 @@ def invent_tape(loans: int) -> pd.DataFrame:
 
 
 def bare_programme(tape: pd.DataFrame, limits: Limits) -> float:
-    """The least expected loss, with parts of loans allowed: SciPy's HiGHS as it comes, on the sparsest form."""
+    """The least expected loss, with parts of loans allowed: SciPy's HiGHS, on the sparsest form."""
     amount = tape["amount"].to_numpy() / tape["amount"].mean()
     target = limits.target_balance / tape["amount"].mean()
     rows, room = [sparse.csr_array([amount, -amount])], [target, -0.999 * target]
@@ -57,7 +57,9 @@ def bare_programme(tape: pd.DataFrame, limits: Limits) -> float:
         values = tape[average.column].to_numpy()
         rows.append(sparse.csr_array([amount * (average.min - values if average.min else values - average.max)]))
         room.append(0)
-    solved = linprog(amount * tape["default_probability"], sparse.vstack(rows), room, bounds=(0, 1))
+    # The fastest settings found: at this size the defaults take several times as long.
+    fastest = {"method": "highs-ipm", "options": {"presolve": False}}
+    solved = linprog(amount * tape["default_probability"], sparse.vstack(rows), room, bounds=(0, 1), **fastest)
     return solved.fun * tape["amount"].mean()
 
 

@@ -102,7 +102,7 @@ def project_book(book: Book, options: settings.Projection, seed: int = 0) -> Pro
             own[runoff.measure] = runoff
             whole[runoff.measure] = runoff + whole[runoff.measure] if runoff.measure in whole else runoff
             if runoff.measure == measure:
-                describe(runoff.fund, own, with_notes=runoff.opening > 0)
+                describe(runoff.fund if book.rules.fund else WHOLE_BOOK, own, with_notes=runoff.opening > 0)
                 advance()
     if len(curves) > 1:
         describe(WHOLE_BOOK, whole, with_notes=False)

@@ -21,7 +21,8 @@ from loanwood.portfolio.moves import (
     months_unpaid,
 )
 
-MISSING, ROLLING, PREPAYING, LEAVING, CURING, STAYING = range(6)
+KINDS = 6
+MISSING, ROLLING, PREPAYING, LEAVING, CURING, STAYING = range(KINDS)
 """The kinds of move: a current loan misses a payment, one in arrears falls further behind, and so on."""
 SHOCKED = 4
 """The kinds before this have a common shock."""
@@ -70,9 +71,8 @@ def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: 
     goes = np.where(goes == MATURED, np.minimum(state, CURRENT_STATES - 1), goes)
     first = moves["month"].min()
     shape = cutoff - first, len(funds), AGE_UNKNOWN + 1, states
-    cells, row = np.unique(
-        np.ravel_multi_index((moves["month"] - first, fund, moves["band"], state), shape), False, True
-    )
+    keys = np.ravel_multi_index((moves["month"] - first, fund, moves["band"], state), shape)
+    cells, row = np.unique(keys, return_inverse=True)
     month, fund, band, state = np.unravel_index(cells, shape)
     counts, balances = np.zeros((2, len(cells), states + 4))
     np.add.at(counts, (row, goes), moves["loans"])
@@ -83,11 +83,11 @@ def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: 
     move = state[:, None] * (states + 4) + np.arange(states + 4)
     logit = _Logit(counts)
     base = logit.add(move, kinds.size, 0.5, _unseen_moves(kinds).ravel())
-    of_fund = logit.add(fund[:, None] * 6 + kind, len(funds) * 6, _PRIOR_MOVES)
+    of_fund = logit.add(fund[:, None] * KINDS + kind, len(funds) * KINDS, _PRIOR_MOVES)
     of_fund_move = logit.add(fund[:, None] * kinds.size + move, len(funds) * kinds.size, 4 * _PRIOR_MOVES)
-    of_band = logit.add_by_age(band, kind, 6)
-    of_band_state = logit.add_by_age(band, state[:, None] * 6 + kind, states * 6)
-    of_month = logit.add(month[:, None] * 6 + np.where(kind < SHOCKED, kind, STAYING), shape[0] * 6, 1.0)
+    of_band = logit.add_by_age(band, kind, KINDS)
+    of_band_state = logit.add_by_age(band, state[:, None] * KINDS + kind, states * KINDS)
+    of_month = logit.add(month[:, None] * KINDS + np.where(kind < SHOCKED, kind, STAYING), shape[0] * KINDS, 1.0)
     # Loans of unknown age never change band, yet their weakest leave first. That is no upturn in the economy.
     unknown = np.average(month, weights=(band == AGE_UNKNOWN) * logit.loans[:, 0] + 1e-9)
     aged, burnout = (band == AGE_UNKNOWN) * (month - unknown), 0.0
@@ -95,21 +95,21 @@ def fit_transitions(moves: pd.DataFrame, default_after: dict[str, int], cutoff: 
         logit.sweep(_SWEEPS, [base, of_month, of_fund, of_band, of_band_state, of_fund_move])
         burnout += _fit_burnout(logit, of_month, kind, month, aged, burnout)
     cycles = [fit_cycle(*_monthly_shocks(logit, of_month, kind, month, shocked)) for shocked in range(SHOCKED)]
-    smoothed = np.column_stack([*(cycle.smoothed for cycle in cycles), np.zeros((shape[0], 6 - SHOCKED))])
+    smoothed = np.column_stack([*(cycle.smoothed for cycle in cycles), np.zeros((shape[0], KINDS - SHOCKED))])
     logit.set(of_month, np.exp(smoothed).ravel())
     logit.sweep(5, [base, of_fund, of_band, of_band_state, of_fund_move])
 
     expected = logit.chances() * balances.sum(axis=1, keepdims=True)
     prior = _PRIOR_MOVES * (balances.sum() / counts.sum() or 1)
-    by_balance = (np.bincount(kind.ravel(), balances.ravel(), 6) + prior) / (
-        np.bincount(kind.ravel(), expected.ravel(), 6) + prior
+    by_balance = (np.bincount(kind.ravel(), balances.ravel(), KINDS) + prior) / (
+        np.bincount(kind.ravel(), expected.ravel(), KINDS) + prior
     )
-    by_age = of_band.values.reshape(-1, 1, 6) * of_band_state.values.reshape(-1, states, 6)
+    by_age = of_band.values.reshape(-1, 1, KINDS) * of_band_state.values.reshape(-1, states, KINDS)
     by_age[AGE_UNKNOWN, :, MISSING] *= np.exp(burnout * (shape[0] - unknown))
     odds, seen = {}, {}
     for index, name in enumerate(funds):
         own = base.values * of_fund_move.values.reshape(len(funds), -1)[index]
-        by_kind = of_fund.values.reshape(-1, 6)[index]
+        by_kind = of_fund.values.reshape(-1, KINDS)[index]
         odds[name] = own.reshape(kinds.shape) * by_kind[kinds]
         seen[name] = counts[fund == index][:, [DEFAULTED, CURRENT_STATES + limits[index] - 1]].sum()
     return Transitions(odds, kinds, by_age, by_balance, cycles, seen, burnout)
@@ -181,7 +181,7 @@ def _monthly_shocks(
     logit: _Logit, of_month: _Factor, kind: np.ndarray, month: np.ndarray, shocked: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each month's shock to one kind of move, and its sampling variance."""
-    factors = of_month.values.reshape(-1, 6)
+    factors = of_month.values.reshape(-1, KINDS)
     shocks = np.log(factors[:, shocked] / factors[:, STAYING])
     moved, expected, information = (np.bincount(month, sums, len(factors)) for sums in logit.totals(kind == shocked))
     # A month with few moves is weighed as its exposure deserves, not by its luck, or the level would come out high.
@@ -205,7 +205,7 @@ def _fit_burnout(
     gradient = within @ (moved - expected) + monthly @ precision @ shocks + (_BURNOUT - slope) / _BURNOUT_SPREAD**2
     step = gradient / (within**2 @ information + monthly @ precision @ monthly + 1 / _BURNOUT_SPREAD**2)
     logit.odds *= np.exp(step * aged[:, None] * (kind == MISSING))
-    factors = of_month.values.reshape(-1, 6).copy()
+    factors = of_month.values.reshape(-1, KINDS).copy()
     factors[:, MISSING] *= np.exp(-step * monthly)
     logit.set(of_month, factors.ravel())
     return float(step)
