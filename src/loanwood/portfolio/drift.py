@@ -101,5 +101,10 @@ def measure_drift(
         named = zip(bin_names(bins), then / then.sum(), now / now.sum(), strict=True)
         shares += [(name, *row) for row in compress(named, used)]
     table = pd.DataFrame.from_dict(rows, "index", columns=["psi", "limit", "status"]).rename_axis("column")
+    columns = table.drop(SCORE, errors="ignore")
+    moved = columns["status"][(columns["status"] != "stable") & (columns["psi"] > settings.psi_watch)]
+    # Columns that drift by nature take the score with them, and must not raise an alarm that way either.
+    if set(moved) == {"unwatched"}:
+        table["status"] = table["status"].replace("breach", "watch")
     table = table.iloc[np.lexsort([-table["psi"], table["status"] == "unwatched"])]
     return table, pd.DataFrame(shares, columns=["column", "bin", "in_training", "now"])
