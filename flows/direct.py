@@ -32,7 +32,7 @@ def run_monthly(server: Server | None, **parameters: Any) -> dict[str, Any]:
     if server:
         server.wait_until_ready()
     # Prefect reads the environment once, when it is imported, which may have been before this server began.
-    address = {PREFECT_API_URL: f"{server.address}/api"} if server else {}
+    address: dict[Any, str] = {PREFECT_API_URL: f"{server.address}/api"} if server else {}
     with temporary_settings(address), get_client(sync_client=True) as client:
         if client.api_healthcheck():
             raise InputError("No Prefect server answers at PREFECT_API_URL. Start it, or unset the variable.")
