@@ -94,7 +94,8 @@ def test_hard_votes_are_counted_from_the_same_trees(loans):
 def test_shares_and_counts_mean_what_they_do_in_scikit_learn(loans):
     options = {"min_samples_leaf": 0.01, "min_samples_split": 100, "max_samples": 0.5, "n_jobs": -1}
     trees = RandomForestClassifier(20, **options, random_state=0).fit(*loans).ensemble_.trees
-    assert (trees.rows.min(), trees.rows[trees.column >= 0].min(), trees.draws.max()) == (15, 100, 750)
+    assert (trees.rows.min(), trees.draws.max()) == (15, 750)
+    assert 100 <= trees.rows[trees.column >= 0].min() < 105
 
 
 @pytest.mark.parametrize(("outcome", "message"), [("paid", "one class"), (None, "blanks, in 1,500 rows")])

@@ -151,11 +151,9 @@ def _winnowed(learner: _Learner, cases: np.ndarray, seed: int) -> _Learner:
             codes[:, column] = random.permutation(own)
             shuffled.append(error())
         codes[:, column], helps[column] = own, np.mean(shuffled) > intact
-    return (
-        replace(learner, growth=replace(growth, column_weights=growth.column_weights * helps))
-        if helps.any()
-        else learner
-    )
+    if not helps.any():
+        return learner
+    return replace(learner, growth=replace(growth, column_weights=growth.column_weights * helps))
 
 
 def column_usage(trees: Trees, codes: np.ndarray) -> np.ndarray:
