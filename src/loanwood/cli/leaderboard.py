@@ -42,7 +42,7 @@ def print_leaderboard(found: dict[str, Any]) -> None:
     out.print(table, soft_wrap=False)
     out.print("Means ± spread over ten folds. Cost is per loan; lower is better.", style="dim")
     if later:
-        out.print("Later is the AUC out of time: on the latest loans, by models that saw only earlier ones.", style="dim")
+        out.print("Later is the AUC on the latest loans, of models that saw only earlier ones.", style="dim")
     for key, note in found["notes"].items():
         out.print(f"{key}: {note}", style="dim")
     for key, reason in found["failures"].items():
