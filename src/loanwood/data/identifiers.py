@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from loanwood.data.categories import are_all_rare
 from loanwood.data.names import suggests
@@ -15,9 +16,9 @@ BORROWER = "the borrower's id"
 
 def number_role(name: str, numbers: np.ndarray, cells: pa.ChunkedArray) -> str | None:
     """What these numbers, none blank, identify; None if they measure something. `cells` holds them as typed."""
-    if (numbers != np.floor(numbers)).any() or numbers.min() < 0:
+    if numbers.min() < 0 or any((part != np.floor(part)).any() for part in (numbers[:100], numbers)):
         return None
-    counts = pd.Series(numbers).value_counts(sort=False).to_numpy()
+    counts = pc.value_counts(pa.array(numbers)).field("counts").to_numpy()
     rows, values = len(numbers), len(counts)
     if role := _named_role(name, values, rows):
         return role
@@ -26,20 +27,22 @@ def number_role(name: str, numbers: np.ndarray, cells: pa.ChunkedArray) -> str |
     if values >= 0.75 * rows and suggests(name, "serial") and (values >= 0.99 * rows or _are_even(numbers)):
         return ID if np.mean(numbers % 50 == 0) < 0.5 else None
     steps = np.diff(numbers)
-    dense = numbers.max() - numbers.min() < 1.4 * values
-    if np.mean(np.abs(steps) == 1) > 0.75 and values > rows / 20 and numbers.min() <= 2:
+    dense = np.ptp(numbers) < 1.4 * values
+    if values > rows / 20 and numbers.min() <= 2 and np.mean(np.abs(steps) == 1) > 0.75:
         return ROW_NUMBER
     if values >= 0.75 * rows and dense and values >= 50:
         return ROW_NUMBER if numbers.min() <= 2 else ID
     same_length = numbers.min() >= 1e7 and len(str(int(numbers.min()))) == len(str(int(numbers.max())))
     if values == rows and (dense or (rows >= 100 and (same_length or (steps > 0).all()))):
         return ID
+    if values < 0.75 * rows and not are_all_rare(counts):
+        return None
     padded = matching(as_text(cells[:1000]), r"^0\d{4,}$").any()
-    if padded and values >= 0.75 * rows and _are_even(numbers):
-        return ID
+    if values >= 0.75 * rows:
+        return ID if padded and _are_even(numbers) else None
     # Chance neither repeats numbers that lie so far apart, nor repeats each as often as the next.
-    apart = (padded or np.ptp(numbers) > max(1e5, 100 * values)) and values < 0.75 * rows and _are_even(numbers)
-    return BORROWER if (apart or (dense and counts.min() == counts.max())) and are_all_rare(counts) else None
+    apart = (padded or np.ptp(numbers) > max(1e5, 100 * values)) and _are_even(numbers)
+    return BORROWER if apart or (dense and counts.min() == counts.max()) else None
 
 
 def _are_even(numbers: np.ndarray) -> bool:

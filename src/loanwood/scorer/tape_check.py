@@ -31,12 +31,13 @@ class TapeCheck:
     def add(self, typed: Typed) -> None:
         self.loans += len(typed.inputs)
         self.unseen.update(typed.unseen)
-        self.blank.update(typed.inputs.isna().sum().to_dict())
         for column in self.columns:
-            if column.levels and OTHER not in column.levels:  # its unseen values are scored as blanks, but are none
-                self.blank[column.name] -= typed.unseen[column.name]
+            values = typed.inputs[column.name].array
+            # Where training pooled no rare values, unseen ones are scored as blanks, but are none.
+            unseen = typed.unseen[column.name] if column.levels and OTHER not in column.levels else 0
+            self.blank[column.name] += int(np.count_nonzero(values.isna())) - unseen
             if column.sizes:
-                sizes = np.abs(typed.inputs[column.name].to_numpy())
+                sizes = np.abs(np.asarray(values))
                 sizes = sizes[sizes > 0]
                 self.far[column.name] += int(np.count_nonzero(sizes > _FAR * column.sizes[-1]))
                 self.sizes[column.name].append(sizes[:: 1 + len(sizes) // _SAMPLE].copy())
@@ -53,18 +54,20 @@ class TapeCheck:
         return [notice for column in self.columns for notice in self._notices(column)]
 
     def _rescaled(self, column: Column) -> str | None:
-        sizes = np.concatenate([np.empty(0), *self.sizes[column.name]])
+        sizes = np.sort(np.concatenate([np.empty(0), *self.sizes[column.name]]))
         if not len(sizes):
             return None
         least, low, usual, high, greatest = column.sizes
-        middle = np.median(sizes)
+        middle = (sizes[len(sizes) // 2] + sizes[(len(sizes) - 1) // 2]) / 2
+        ratio = middle / usual
+        if 1 / _RESCALED < ratio < _RESCALED:
+            return None
         # A few loans can be odd ones, so they must lie far outside all that was seen.
         if len(np.unique(sizes)) < _VARIED:
             outside = middle > _FAR * greatest or (middle < least / _FAR and least > usual / _RESCALED)
         else:
             outside = np.quantile(sizes, 0.25) > high or np.quantile(sizes, 0.75) < low
-        ratio = middle / usual
-        if not outside or 1 / _RESCALED < ratio < _RESCALED:
+        if not outside:
             return None
         times = float(f"{max(ratio, 1 / ratio):.1g}")
         return (
