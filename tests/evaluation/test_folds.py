@@ -26,6 +26,12 @@ def test_hundreds_of_identical_applicants_are_not_copies(simulate, prepare):
     assert find_groups(prepare(table)[0]) is None
 
 
+def test_rows_that_match_by_chance_are_not_copies(prepare):
+    table = pd.DataFrame({"owner": ["yes", "no"] * 12, "job": ["a", "b", "c"] * 8, "bad": [0] * 12 + [1] * 12})
+    assert find_groups(prepare(table)[0]) is None
+    assert not compare(table, "bad", 1, models="all").failures
+
+
 def test_a_books_folds_depend_on_the_borrower_alone():
     borrowers = pd.Series([f"B{number}" for number in range(5000)])
     folds = book_folds(borrowers + "-loan", borrowers)

@@ -86,8 +86,21 @@ def _codes(key: pd.Series) -> np.ndarray:
 
 
 def _copies(inputs: pd.DataFrame) -> np.ndarray:
+    """The same number for rows that are identical beyond chance. In a few coarse columns, strangers often are."""
     codes = pd.factorize(pd.util.hash_pandas_object(inputs, index=False))[0]
-    return np.where(np.bincount(codes)[codes] > _MOST_COPIES, len(codes) + np.arange(len(codes)), codes)
+    alike = np.bincount(codes)[codes]
+    by_chance = np.flatnonzero((alike > 1) & (alike <= _MOST_COPIES))
+    expected = np.full(len(by_chance), float(len(codes)))
+    for _, cells in inputs.items():
+        if not len(by_chance):
+            break
+        values = pd.factorize(cells, use_na_sentinel=False)[0]
+        expected *= np.bincount(values)[values[by_chance]] / len(codes)
+        likely = expected > alike[by_chance] / 2
+        by_chance, expected = by_chance[likely], expected[likely]
+    strangers = np.r_[by_chance, np.flatnonzero(alike > _MOST_COPIES)]
+    codes[strangers] = len(codes) + strangers
+    return codes
 
 
 def _first_rows(codes: np.ndarray) -> np.ndarray:

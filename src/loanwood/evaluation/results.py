@@ -45,7 +45,7 @@ class Comparison:
     @property
     def twin(self) -> Fitted | None:
         """The winner as fitted without fold 0, which can meet a later version on loans that neither has seen."""
-        return self.first_fold[self.winner] if self.winner else None
+        return self.first_fold.get(self.winner) if self.winner else None
 
     def __repr__(self) -> str:
         table = self.leaderboard[["auc", "cost", "recall", "specificity", "accuracy", "f1", "brier"]].round(3)

@@ -29,7 +29,7 @@ def sweep_costs(loans: Loans, comparison: Comparison, settings: Settings, full: 
     for each ratio, and `rf_majority`, the majority vote of all the trees that it chooses from.
     """
     held_out = {key: comparison.held_out[key].to_numpy() for key in comparison.held_out}
-    if settings.models.cs_rf_form == "published":
+    if full and settings.models.cs_rf_form == "published":
         held_out.pop("cs_rf", None)
     folds, voted = np.unique(comparison.folds).tolist(), []
     if full:
