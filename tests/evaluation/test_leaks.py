@@ -7,10 +7,15 @@ import pytest
 
 from loanwood import compare
 from loanwood.data.labelling import label_table
+from loanwood.data.prepare import prepare_loans
 from loanwood.data.reading import read_cells
+from loanwood.data.simulation import simulate_book
 from loanwood.errors import CheckFailed
 from loanwood.evaluation.leaks import check_columns
 from loanwood.settings import Settings
+from loanwood.tasks.example import write_example
+from loanwood.tasks.extract import extract
+from loanwood.workspace import Workspace
 
 
 def excluded_by(error):
@@ -54,6 +59,11 @@ def test_a_few_borrowers_with_many_rows_raise_no_alarm(prepare):
     table = pd.DataFrame(random.normal(size=(80, 20)).round(3)).add_prefix("x").assign(bad=np.arange(80) % 2)
     table = table.assign(who=[f"b{row}" for row in range(80)]).loc[table.index.repeat(10)]
     assert check_columns(*prepare(table, columns={"borrower": "who"})) is None
+
+
+def test_a_small_simulated_book_raises_no_alarm(tmp_path):
+    settings = write_example(tmp_path, simulate_book(2000))
+    assert check_columns(prepare_loans(extract(settings, Workspace.at(tmp_path)), settings), settings) is None
 
 
 def test_a_leak_between_two_innocent_columns_is_caught_by_the_model(simulate):

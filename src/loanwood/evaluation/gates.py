@@ -12,6 +12,8 @@ from loanwood.settings import Settings
 
 CLEARLY = NormalDist().inv_cdf(0.975)
 """In standard errors."""
+# Stricter, since the winner was picked partly for its AUC.
+_CLEARLY_ABOVE_CHANCE = NormalDist().inv_cdf(0.995)
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ def failed_gates(comparison: Comparison) -> list[str]:
     area, error = board.at[key, "auc"], auc_standard_error(comparison.defaulted, comparison.held_out[key].to_numpy())
     # Folds share most of their training loans, so a chance pattern repeats in all of them and widens the error.
     error *= np.sqrt(2)
-    if not area - 0.5 > CLEARLY * error:
+    if not area - 0.5 > _CLEARLY_ABOVE_CHANCE * error:
         failed.append(f"Its AUC, {area:.3f} (standard error {error:.3f}), is not clearly above chance.")
     for policy in POLICIES:
         behind = lead(comparison.per_fold, policy, key, "cost")

@@ -22,7 +22,9 @@ def check_columns(loans: Loans, settings: Settings) -> None:
     rows, good_weight = sample(loans.defaulted, max(_MOST_CELLS // loans.inputs.shape[1], _LEAST_ROWS), 0)
     if len(loans) <= _LEAST_ROWS and (groups := find_groups(loans)) is not None:
         # In a small table a band may be two or three borrowers, many times over, who share an outcome by chance.
-        rows = np.sort(np.unique(2 * groups + loans.defaulted, return_index=True)[1])
+        # One row is drawn for each, blind to its outcome: a loan's default is always on its latest row.
+        shuffled = np.random.default_rng(0).permutation(len(loans))
+        rows = np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])
     defaulted, cleared = loans.defaulted[rows], _cleared(loans, settings)
     if defaulted.all() or not defaulted.any():
         return
