@@ -16,6 +16,8 @@ class LoanwoodError(ValueError):
     def __init__(self, message: str, cells: Iterable[object] = ()) -> None:
         super().__init__(message)
         self.cells = [str(cell) for cell in cells]
+        self.found: dict[str, object] = {}
+        """What the command had established before it stopped."""
 
     def redacted(self) -> str:
         """The message without the cells that it quotes."""

@@ -55,6 +55,14 @@ def test_check_exports_what_models_would_see(tmp_path, table_workspace, command)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "seen.csv", dtype={"loan_id": str}), expected)
 
 
+def test_a_leak_stops_check_which_still_says_what_it_read(tmp_path, table_workspace, command):
+    loans = table_workspace(tmp_path)
+    loans.assign(recovered=(loans["status"] == "bad") * loans["amount"]).to_csv(tmp_path / "loans.csv", index=False)
+    done = command(tmp_path, "check", "--json")
+    assert (done.returncode, done.json["loans"]) == (1, len(loans))
+    assert "--exclude recovered" in done.json["error"]
+
+
 def test_a_failed_check_exits_1_and_lists_the_loans(tmp_path, table_workspace, command):
     loans = table_workspace(tmp_path)
     pd.concat([loans, loans[:2]]).to_csv(tmp_path / "loans.csv", index=False)

@@ -48,15 +48,15 @@ def main() -> None:
         with shown_progress(), explained():
             app()
     except LoanwoodError as error:
-        _stop(str(error), error.exit_code)
+        _stop(str(error), error.exit_code, **error.found)
     except KeyboardInterrupt:
         _stop("Interrupted.", INTERRUPTED)
     finally:
         gc.freeze()  # spares a last collection at exit
 
 
-def _stop(message: str, exit_code: int) -> NoReturn:
+def _stop(message: str, exit_code: int, **found: object) -> NoReturn:
     messages.print(message, style="red")
     if "--json" in sys.argv:
-        print_json({"error": message})
+        print_json({"error": message} | found)
     sys.exit(exit_code)

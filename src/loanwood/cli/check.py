@@ -10,6 +10,7 @@ from typer import Option
 from loanwood.cli.leaderboard import print_loans
 from loanwood.cli.output import JsonFlag, out, print_json
 from loanwood.cli.training_flags import TrainingFlags, with_training_flags
+from loanwood.errors import CheckFailed
 
 if TYPE_CHECKING:
     from loanwood.data.loans import Loans
@@ -43,7 +44,11 @@ def check(
     if not as_json:
         print_loans(found)
         _print_columns(loans)
-    check_columns(loans, settings)
+    try:
+        check_columns(loans, settings)
+    except CheckFailed as leak:
+        leak.found = found
+        raise
     if export:
         _export(loans, export)
     if as_json:
