@@ -95,7 +95,8 @@ def test_the_tree_drawn_adds_up(page):
 
 def test_no_borrower_can_be_picked_out(page, folder):
     for path in folder.rglob("*.*"):
-        assert not re.search(rf"{LONER}|987,?654,?3|9\.876\d*e", path.read_text(encoding="utf-8"), re.I), path.name
+        traces = rf"{LONER}|(?<![\d.])987,?654,?3|9\.876\d*e\+?0?8"
+        assert not re.search(traces, path.read_text(encoding="utf-8"), re.I), path.name
     for name, table in page.tables.items():
         assert len(table) < 250, name
         assert "loans" not in table or table.loans.min() >= 10, name

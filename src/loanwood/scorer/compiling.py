@@ -25,6 +25,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     costs two atomic operations for each slice and call, and a good part of the compile time.
     """
     options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    if not __name__.startswith("loanwood."):
+        # This is the copy inside a registered model, whose files must not change nor gain numba's pickles.
+        return njit(**options)(function)
     try:
         # Beside a read-only install, numba keeps the cache in the user's cache folder.
         compiled = njit(cache=True, **options)(function)
