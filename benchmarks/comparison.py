@@ -1,27 +1,24 @@
 """The whole of `loanwood compare` against a stock comparison, and its accuracy against stock CatBoost.
 
 Both commands are timed from start to exit, on all cores. By default the stock script skips Taiwan and CatBoost's AUCs
-are those published with the data; --full measures both, in about a quarter of an hour. --large instead times the
+are those published with the data; --full adds the first, and --catboost measures the second. --large instead times the
 comparison of 1,500,000 x 20 against one scikit-learn forest, and of 15,000 x 1,138.
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 from forest import DATA, load
+from watching import loanwood, watch
 
 STOCK = DATA.parent / "yardsticks" / "stock_comparison.py"
 CATBOOST = {"German": 0.8010, "Taiwan": 0.7828, "HMEQ": 0.9670}
-LOANWOOD = [sys.executable, "-c", "from loanwood.cli.app import main; main()"]
 
 
 def tables():
@@ -32,30 +29,10 @@ def tables():
     return {"German": german, "10,000 of Taiwan": taiwan.sample(10_000, random_state=0), "Taiwan": taiwan, "HMEQ": hmeq}
 
 
-def timed(command, folder):
-    """Seconds, peak gigabytes and standard output."""
-    began, peak = time.perf_counter(), [0]
-    process = psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-    def watch():
-        while process.returncode is None:
-            try:
-                peak[0] = max(peak[0], process.memory_info().rss)
-            except psutil.Error:
-                return
-            time.sleep(0.2)
-
-    threading.Thread(target=watch, daemon=True).start()
-    output, errors = process.communicate()
-    if process.returncode:
-        sys.exit(errors)
-    return time.perf_counter() - began, peak[0] / 1e9, output
-
-
 def ours(path):
-    command = [*LOANWOOD, "compare", path.name, "--target", "bad", "--default-value", "1", "--json"]
-    seconds, peak, output = timed(command, path.parent)
-    return seconds, peak, {key: found["auc"] for key, found in json.loads(output)["models"].items()}
+    done = loanwood(path.parent, "compare", path.name, "--target", "bad", "--default-value", "1", "--json")
+    areas = {key: found["auc"] for key, found in json.loads(done.printed)["models"].items()}
+    return done.seconds, done.peak_gigabytes(), areas
 
 
 def reference_folds(table):
@@ -101,7 +78,7 @@ def show(header, rows):
     print(flush=True)
 
 
-def usual(folder, full):
+def usual(folder, full, with_catboost):
     speed, accuracy, every = [], {}, tables()
     for number, (name, table) in enumerate(every.items()):
         table.to_csv(path := folder / f"loans{number}.csv", index=False)
@@ -109,12 +86,12 @@ def usual(folder, full):
             ours(path)  # The engine compiles once per installation.
         seconds, _, areas = ours(path)
         if name != "HMEQ" and (full or name != "Taiwan"):
-            stock = timed([sys.executable, str(STOCK), path.name, "bad", "1"], folder)[0]
+            stock = watch(folder, sys.executable, STOCK, path.name, "bad", "1").seconds
             speed.append([name, f"{seconds:.1f} s", f"{stock:.1f} s", f"{stock / seconds:.1f}x"])
         else:
             speed.append([name, f"{seconds:.1f} s", "not run", ""])
         if name in CATBOOST:
-            accuracy[name] = areas | {"CatBoost, stock": catboost(table) if full else CATBOOST[name]}
+            accuracy[name] = areas | {"CatBoost, stock": catboost(table) if with_catboost else CATBOOST[name]}
     show(["table", "loanwood", "stock", "faster by"], speed)
     areas = pd.DataFrame(accuracy).drop(["accept_all", "refuse_all"], errors="ignore")
     areas.loc["rf, mean of five seeds", "German"] = forest_over_seeds(every["German"])
@@ -140,7 +117,8 @@ def large(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true")
+    parser.add_argument("--catboost", action="store_true")
     parser.add_argument("--large", action="store_true")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        large(Path(scratch)) if flags.large else usual(Path(scratch), flags.full)
+        large(Path(scratch)) if flags.large else usual(Path(scratch), flags.full, flags.catboost)

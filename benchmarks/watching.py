@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +18,7 @@ class Watched:
     began: float
     seconds: float
     samples: list[tuple[float, int]]
+    printed: str
 
     def peak_gigabytes(self, start=0, end=float("inf")):
         """Of the command and its servers together."""
@@ -27,21 +27,21 @@ class Watched:
 
 def watch(folder, *words, **variables):
     began, samples = time.time(), []
-    with tempfile.TemporaryFile() as printed:
-        process = psutil.Popen(
-            list(map(str, words)), cwd=folder, env=os.environ | variables, stdout=printed, stderr=printed
-        )
+    with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
+        options = {"cwd": folder, "env": os.environ | variables, "stdout": printed, "stderr": errors}
+        process = psutil.Popen(list(map(str, words)), **options)
         while True:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 samples.append((time.time(), sum(member.memory_info().rss for member in family)))
-            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                status = process.wait(0.05)
+            with suppress(psutil.TimeoutExpired):
+                status = process.wait(0.1)
                 break
+        printed.seek(0)
+        errors.seek(0)
         if status not in (0, BREACH):
-            printed.seek(0)
-            sys.exit(f"{words} failed:\n{printed.read().decode()}")
-    return Watched(began, time.time() - began, samples)
+            sys.exit(f"{words} failed:\n{errors.read().decode()}")
+        return Watched(began, time.time() - began, samples, printed.read().decode())
 
 
 def loanwood(folder, *arguments):
