@@ -85,9 +85,9 @@ def main():
             tables.append(measure(folder, loans))
         (rows, columns), stock = one_stock_forest(folder)
     tenth, full = tables
-    print("| stage | seconds | peak GB | time, times that at a tenth | memory, likewise |\n|---|---:|---:|---:|---:|")
+    print("| stage | seconds | peak GB | time grew | memory grew |\n|---|---:|---:|---:|---:|")
     for (stage, (seconds, gigabytes)), (slower, larger) in zip(full.iterrows(), (full / tenth).to_numpy(), strict=True):
-        print(f"| {stage} | {seconds:.0f} | {gigabytes:.1f} | {slower:.1f} | {larger:.1f} |")
+        print(f"| {stage} | {seconds:.0f} | {gigabytes:.1f} | {slower:.1f}x | {larger:.1f}x |")
     ours = full.at["run: compare", "seconds"]
     print(f"\nOn {rows:,} x {columns}, one scikit-learn forest: {stock:.0f} s, {stock / ours:.1f}x the comparison.")
 
