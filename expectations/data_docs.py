@@ -16,6 +16,8 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933; max-width: 70rem; m
 table { border-collapse: collapse; width: 100%; margin-bottom: 1rem }
 th, td { border-bottom: 1px solid #d9dee3; padding: .3rem .6rem; text-align: left }
 nav, footer, button, .modal, .nav, #ge-cta-footer, .col-lg-2, .d-none { display: none }
+.collapse:not(.show), [data-toggle="collapse"] { display: none }
+h5, h6 { font-size: 1.1rem; margin: 1.2rem 0 .4rem }
 .badge { background: #eef1f4; padding: 0 .3rem; border-radius: 3px }
 .text-success::before { content: "passed "; color: #1a7f45; font-style: normal }
 .text-danger::before { content: "FAILED "; color: #b3261e; font-style: normal; font-weight: bold }
