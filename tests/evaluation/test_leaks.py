@@ -99,3 +99,8 @@ def test_following_one_message_makes_lending_club_honest(shared, excluded):
 def test_honest_files_raise_no_alarm(shared, file, target, default):
     settings = Settings().changed(target={"column": target, "default": default})
     assert check_columns(label_table(read_cells(shared / "data" / file), settings), settings) is None
+
+
+def test_a_lucky_seed_raises_no_alarm_on_hmeq(shared):
+    found = compare(shared / "data" / "hmeq.csv", "BAD", 1, models="cs_rf", seed=4)
+    assert found.leaderboard.at["cs_rf", "auc"] > 0.98

@@ -43,7 +43,7 @@ def compare_models(loans: Loans, settings: Settings, spread: Spread | None = Non
     everything = decided | tables.policies(_known_rates(bench))
     per_fold = tables.measure_by("fold", bench.folds, loans.defaulted, everything, settings.costs)
     leaderboard = tables.leaderboard(per_fold, settings.models.rank_by)
-    leaks.check_model(loans, settings, groups, leaderboard["auc"][keys])
+    leaks.check_model(loans, settings, groups, per_fold)
     winner, why = choose_winner(per_fold, settings.models)
 
     first_fold = {key: fitted for key in keys if (fitted := trials[key, 0].fitted)} if 0 in folds else {}

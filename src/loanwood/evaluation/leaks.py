@@ -12,6 +12,7 @@ from loanwood.scorer.text import match_column
 from loanwood.settings import Settings
 
 MOST_AUC_OF_COLUMN, MOST_AUC_OF_MODEL = 0.95, 0.985
+_MOST_LUCK = 0.003
 _BANDS = 40
 _LEAST_LOANS = 10
 _MOST_CELLS, _LEAST_ROWS = 10_000_000, 20_000
@@ -38,9 +39,12 @@ def check_columns(loans: Loans, settings: Settings) -> None:
         raise _alarm("Some columns give the outcome away, as if filled in after it:", found, loans, cleared)
 
 
-def check_model(loans: Loans, settings: Settings, groups: np.ndarray | None, areas: pd.Series) -> None:
-    """Stop if a model's held-out AUC, in `areas`, is too good to be true, unless it owes that to trusted columns."""
-    if not areas.max() > MOST_AUC_OF_MODEL:
+def check_model(loans: Loans, settings: Settings, groups: np.ndarray | None, per_fold: pd.DataFrame) -> None:
+    """Stop if a model's held-out AUC is too good to be true, unless it owes that to trusted columns."""
+    by_model = per_fold.groupby("model")["auc"]
+    areas = by_model.mean()
+    # An honest model near the limit must not be stopped by the luck of one seed's folds.
+    if not (areas - (2 * by_model.sem()).fillna(0).clip(upper=_MOST_LUCK)).max() > MOST_AUC_OF_MODEL:
         return
     from loanwood.evaluation.culprits import find_culprits
 
