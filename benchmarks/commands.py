@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import psutil
-from watching import free_port, loanwood, watch
+from watching import free_port, loanwood, seconds, watch
 
 import loanwood as api
 from loanwood.environment import keep_quiet
@@ -46,13 +45,6 @@ def invent(rows, columns):
         "status": np.where(random.logistic(size=rows) < risk, "bad", "good"),
     }
     return pd.concat([loans, pd.DataFrame(others)], axis=1)
-
-
-def seconds(work, repeats=1):
-    start = time.perf_counter()
-    for _ in range(repeats):
-        work()
-    return (time.perf_counter() - start) / repeats
 
 
 @contextmanager

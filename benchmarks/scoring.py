@@ -8,7 +8,6 @@ import argparse
 import multiprocessing
 import tempfile
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from watching import seconds
 
 from loanwood.data.reading import read_cells
 from loanwood.portfolio.scoring import score_cells, score_tape
@@ -94,13 +94,6 @@ def watched(function, *arguments):
 def alone(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(watched, function, *arguments).result()
-
-
-def seconds(work, repeats=1):
-    start = time.perf_counter()
-    for _ in range(repeats):
-        work()
-    return (time.perf_counter() - start) / repeats
 
 
 def main():

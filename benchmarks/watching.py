@@ -1,4 +1,4 @@
-"""Runs a command as a user would, and watches its time and memory from outside."""
+"""Times a call, or runs a command as a user would and watches its time and memory from outside."""
 
 import os
 import socket
@@ -46,6 +46,13 @@ def watch(folder, *words, **variables):
 
 def loanwood(folder, *arguments):
     return watch(folder, sys.executable, "-m", "loanwood", *arguments)
+
+
+def seconds(work, repeats=1):
+    start = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    return (time.perf_counter() - start) / repeats
 
 
 def free_port():

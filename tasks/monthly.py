@@ -12,8 +12,9 @@ from loanwood.data.prepare import prepare_loans
 from loanwood.errors import CheckFailed, InputError
 from loanwood.evaluation.comparison import compare_models
 from loanwood.evaluation.refit import refit
-from loanwood.evaluation.results import Comparison
+from loanwood.evaluation.results import HEADLINE_METRICS, Comparison
 from loanwood.evaluation.segments import fit_segments
+from loanwood.models.candidates import FORESTS
 from loanwood.portfolio.drift import freeze_baseline
 from loanwood.scorer.model import Model
 from loanwood.settings import Settings
@@ -29,13 +30,11 @@ from loanwood.tasks.report import report_run
 from loanwood.tasks.store import CHAMPION, Store
 from loanwood.workspace import Workspace
 
-_SHOWN = ["auc", "cost", "recall", "specificity", "accuracy", "f1", "brier"]
-
 
 @step
 def read_settings(workspace: Workspace, file: str | None, flags: dict[str, Any] | None, example: bool) -> Settings:
     settings = load_settings(workspace, workspace.root / file if file else None, flags, example)
-    if settings.models.winner_from == "forest" and not {"rf", "cs_rf"} & set(settings.models.compare):
+    if settings.models.winner_from == "forest" and not set(FORESTS) & set(settings.models.compare):
         raise InputError(
             'Only a forest is registered, and none is compared. Add rf to the models, or set [models] register = "any".'
         )
@@ -73,7 +72,7 @@ def find_earlier_version(
 def compare(loans: Loans, settings: Settings) -> Comparison:
     with spread_over(settings.dask_scheduler) as spread:
         comparison = compare_models(loans, settings, spread)
-    board = comparison.leaderboard[_SHOWN].round(4).rename_axis("model").reset_index()
+    board = comparison.leaderboard[HEADLINE_METRICS].round(4).rename_axis("model").reset_index()
     create_table_artifact(board.to_dict("records"), key="leaderboard", description=comparison.why)
     if comparison.winner is None:
         failures = [f"{key} failed: {reason}" for key, reason in comparison.failures.items()]
@@ -106,8 +105,8 @@ def register(store: Store, model: Model, comparison: Comparison, extracted: Extr
 
 
 @step
-def promote(store: Store, model: Model, loans: Loans, comparison: Comparison, settings: Settings) -> promotion.Decision:
-    return promotion.decide(store, model, loans, comparison, settings)
+def promote(store: Store, model: Model, loans: Loans, comparison: Comparison, settings: Settings) -> None:
+    promotion.decide(store, model, loans, comparison, settings)
 
 
 @step
@@ -128,7 +127,7 @@ def summarise(store: Store, name: str, version: int, repeated: bool) -> dict[str
             "model": model.fitted.key,
             "alias": CHAMPION if champion == version else None,
             "champion": champion,
-            "reason": promotion.recorded_decision(store, name, version).reason,
+            "reason": promotion.recorded_reason(store, name, version),
             "repeated": repeated,
         },
         "report": report.relative_to(store.workspace.root).as_posix() if report.exists() else None,

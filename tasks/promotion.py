@@ -24,11 +24,11 @@ class Decision:
     reason: str
 
 
-def decide(store: Store, model: Model, loans: Loans, comparison: Comparison, settings: Settings) -> Decision:
+def decide(store: Store, model: Model, loans: Loans, comparison: Comparison, settings: Settings) -> None:
     """Move the alias to a registered model if it passes the gates and is not clearly worse than the champion."""
     assert model.version is not None
     if store.versions(model.name).champion == model.version:
-        return recorded_decision(store, model.name, model.version)
+        return
     decision = _judge(store, model, loans, comparison, settings)
     if decision.promoted and settings.promotion == "manual":
         advice = f"Promotion is manual: `loanwood promote {model.name}/{model.version}` makes it the champion."
@@ -36,12 +36,10 @@ def decide(store: Store, model: Model, loans: Loans, comparison: Comparison, set
     _tag(store, model.name, model.version, promoted=str(decision.promoted).lower(), promotion_reason=decision.reason)
     if decision.promoted:
         store.client.set_registered_model_alias(model.name, CHAMPION, str(model.version))
-    return decision
 
 
-def recorded_decision(store: Store, name: str, version: int) -> Decision:
-    tags = store.client.get_model_version(name, str(version)).tags
-    return Decision(tags.get("promoted") == "true", tags.get("promotion_reason", ""))
+def recorded_reason(store: Store, name: str, version: int) -> str:
+    return store.client.get_model_version(name, str(version)).tags.get("promotion_reason", "")
 
 
 def promote_by_hand(store: Store, name: str, version: int, reason: str | None) -> None:

@@ -21,9 +21,7 @@ def load_model(
     With no reference, the name is that of the settings, or the only one registered. `for_tapes` then prefers the
     book's tape model, where there is one.
     """
-    if not isinstance(workspace, Workspace):
-        workspace = Workspace.at(workspace)
-    store = open_store(workspace)
+    store = open_store(Workspace.at(workspace))
     return load_version(store, *resolve(store, reference, for_tapes))
 
 

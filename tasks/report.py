@@ -40,8 +40,7 @@ def model_report(
 
     No loan's held-out score is stored, so the comparison is repeated from the version's extract and settings.
     """
-    if not isinstance(workspace, Workspace):
-        workspace = Workspace.at(workspace)
+    workspace = Workspace.at(workspace)
     if not isinstance(model, Model):
         model = load_model(model, workspace)
     made = model.provenance

@@ -9,8 +9,8 @@ class Workspace:
     root: Path
 
     @classmethod
-    def at(cls, folder: str | Path | None = None) -> "Workspace":
-        return cls(Path(folder or ".").resolve())
+    def at(cls, folder: "Workspace | str | Path | None" = None) -> "Workspace":
+        return folder if isinstance(folder, Workspace) else cls(Path(folder or ".").resolve())
 
     @property
     def settings_file(self) -> Path:

@@ -9,6 +9,7 @@ import pandas as pd
 from loanwood.scorer.predictor import Fitted
 
 POLICIES = ("accept_all", "refuse_all")
+HEADLINE_METRICS = ["auc", "cost", "recall", "specificity", "accuracy", "f1", "brier"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +49,6 @@ class Comparison:
         return self.first_fold.get(self.winner) if self.winner else None
 
     def __repr__(self) -> str:
-        table = self.leaderboard[["auc", "cost", "recall", "specificity", "accuracy", "f1", "brier"]].round(3)
+        table = self.leaderboard[HEADLINE_METRICS].round(3)
         remarks = [f"{key}: {remark}" for key, remark in (self.notes | self.failures).items()]
         return "\n".join([table.to_string(), self.why, *remarks, *self.notices])
